@@ -177,6 +177,16 @@ def test_cephs_metadata_servers_are_one_file_system(nodes, jobs, incidents):
     assert verdicts(incidents()) == [verdict("storage", jobs[1])]
 
 
+@pytest.mark.parametrize("monitors", ["mon-1.example", "10.0.0.1:6789,10.0.0.2:6789"])
+def test_a_mount_that_names_cephs_monitors_joins_the_kernels_lines(fleet, nodes, jobs, incidents, monitors):
+    nodes[0].logs("ceph: mds0 hung", at="10m")
+    jobs[0].exits(1, at="10m5s", log=IO_ERROR.format("/data"))
+    waiting = cannot_mount(
+        fleet, "ads", nodes[1], f"ceph {monitors}:/", "mount error 110 = Connection timed out"
+    )
+    assert verdicts(incidents()) == [verdict("storage", jobs[0], waiting)]
+
+
 def test_hung_tasks_and_lost_locks_are_its_symptoms(nodes, jobs, incidents):
     for node, job in zip(nodes, jobs, strict=True):
         node.logs("INFO: task python3:4242 blocked for more than 120 seconds.", at="9m")
