@@ -76,6 +76,8 @@ class JobLogs:
             for each in written
             if not self._containers.adopt(each.saved, each.pod_names, is_only_log=len(written) == 1)
         ]
+        # A copy may have come before the log that is named for its pod.
+        logs = [each for each in logs if not self._containers.has_a_copy(each.saved, each.pod_names)]
         return self._events(logs) if logs else iter(())
 
     def _events(self, logs: list[_JobLogFile]) -> Iterator[JobLog]:

@@ -1,6 +1,6 @@
 """Matches logs to the runs of containers, and keeps those that may show a failure."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -75,14 +75,14 @@ class ContainerLogs:
         return {each: self._logs.pop(each) for each in orphans}
 
     def adopt(self, log: SavedLog, names: Iterable[str], is_only_log: bool) -> bool:
-        """Takes a log that is a described pod's: by its text, by a name, or as the only one that lacks it."""
+        """Takes a log that is a described pod's: by a name, or as the only one that lacks it."""
         wanted = set(names)
         if log.excerpt.checkpoints.saves:
             named = [each for each in self._followed if each[1] in wanted]
             named = [each for each in named if each[0] in log.source.full_name.parts] or named
             if len(named) == 1:
                 self._named_for_a_pod.append((ContainerName(*named[0]), log))
-        if any(log.excerpt.lines == each.excerpt.lines for each in self._matched().values()):
+        if self.has_a_copy(log, wanted):
             return True
         ended = [ContainerName(*pod, next(iter(runs))) for pod, runs in self._pods.items() if runs]
         owners = [each for each in ended if each.pod in wanted]
@@ -94,6 +94,14 @@ class ContainerLogs:
             return False
         self._adopted[owners[0]] = log
         return True
+
+    def has_a_copy(self, log: SavedLog, names: Collection[str]) -> bool:
+        """Whether a pod's log is the same. Ranks write alike, so one named for a pod is only its own."""
+        named = {name for _, name in self._pods if name in names}
+        return any(
+            log.excerpt.lines == each.excerpt.lines and (container.pod in named or not named)
+            for (container, _), each in self._matched().items()
+        )
 
     def events(self) -> Iterator[ContainerLog]:
         """The logs that are worth keeping. That includes one whose pod a later import may describe."""

@@ -7,13 +7,12 @@ from functools import cache
 from itertools import islice
 from typing import Protocol
 
-from msgspec.structs import replace
-
 from gpusleuth.detectors import Evaluator
 from gpusleuth.periods import Periods
 from gpusleuth.queries.events import find_events
 from gpusleuth.replay.changes import LONG_AGO, counter_gaps, no_periods, revise_conditions
 from gpusleuth.replay.core import latest_versions
+from gpusleuth.replay.known_logs import with_known_logs
 from gpusleuth.replay.rebuild import rebuild
 from schemas.events import Event
 from schemas.events.conditions import Condition
@@ -21,7 +20,6 @@ from schemas.events.event import FURTHEST_ZONE
 from schemas.events.gpu import CountersRead
 from schemas.events.kernel import KernelLogRead
 from schemas.events.nodes import KubeNodeFact
-from schemas.events.pods import JobLog
 from schemas.facts import pod_subject
 from schemas.incidents import CONDITIONS, Incident
 from schemas.samples import Sample
@@ -81,7 +79,7 @@ def _empty_result(settings: Settings) -> Ingested:
 
 def ingest_into(store: Store, items: Iterable[Event | Sample], settings: Settings) -> Ingested:
     ingested = _empty_result(settings)
-    items = _keeping_job_names(items, store, settings.cluster)
+    items = with_known_logs(items, store, settings.cluster)
     _send(_noting_former_times(items, store, settings.cluster, ingested.other_times), store, ingested)
     if ingested.samples:
         store.roll_up()
@@ -109,23 +107,6 @@ def _withdraw_the_waste_of_hangs(
         if each.cause not in CONDITIONS and any(pod.uid in wasting for pod in each.pods):
             periods.add(each.started_at, each.last_seen_at)
     return bool(revise_conditions(store, settings, periods, ingested.periods)) if any(periods) else False
-
-
-def _keeping_job_names(
-    items: Iterable[Event | Sample], store: Store, cluster: str
-) -> Iterator[Event | Sample]:
-    """Gives a log that comes again, from a pipe or a copy, its first name, or it would be a second job."""
-
-    @cache
-    def names() -> dict[str, tuple[str, str]]:
-        stored = find_events(store, kinds=["job_log"], cluster=cluster)
-        return {each.id: (each.pod, each.job) for each in stored if isinstance(each, JobLog)}
-
-    for item in items:
-        if isinstance(item, JobLog) and item.id in names():
-            pod, job = names()[item.id]
-            item = replace(item, pod=pod, job=job)
-        yield item
 
 
 def _noting_former_times(

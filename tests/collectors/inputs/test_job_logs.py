@@ -128,6 +128,14 @@ def test_a_copy_of_a_pods_log_is_not_another_job(save):
     assert len(job_logs(*dump, save(OTHER, "another.log"))) == 1
 
 
+@pytest.mark.parametrize("first", ["a.log", "ns/a/logs.txt"])
+def test_equal_logs_that_are_named_for_two_pods_are_each_pods_own(save, first):
+    paths = [save(ERROR, "copy.log"), save(ERROR if first == "a.log" else log_of("a", ERROR), first)]
+    paths += save(ERROR, "b.log"), save(json.dumps(listed(pod("a"), pod("b"))), "pods.json")
+    assert sorted(each.pod for each in events_in(*paths, kind=ContainerLog)) == ["a", "b"]
+    assert job_logs(*paths) == []
+
+
 def test_a_log_whose_pod_never_comes_stands_for_itself(save):
     path = save(log_of("a", ERROR), "ns/a/logs.txt")
     assert [(each.job, each.pod) for each in job_logs(path, is_all=True)] == [("ns", "a")]

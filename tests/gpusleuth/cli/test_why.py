@@ -147,3 +147,17 @@ def test_import_gives_the_same_incident_once_however_the_log_comes(run, save, pi
     for path in ("train.log", "-"):
         assert f"> {ERROR}" in run("import", path).out
     assert [each["id"] for each in run("incidents", "--format", "json").rows] == [explained["id"]]
+
+
+def test_a_log_that_two_jobs_wrote_alike_counts_in_both(run, save):
+    lost = f"{STEPS}Traceback (most recent call last):\nRuntimeError: Connection closed by peer [10.0.0.1]:56978\n"
+    for job, log in (("bert", FAILED), ("gpt", FAILED.replace(ERROR, "KeyError: 'label'"))):
+        for rank, text in enumerate((lost, log)):
+            os.utime(save(f"{job}/{rank}.log", text), (1_700_000_000,) * 2)
+    for path in ("bert", "gpt", "bert/1.log"):
+        assert not run("import", path).failed
+    found = run("incidents", "--format", "json").rows
+    assert sorted((each["cause"], len(each["pods"])) for each in found) == [
+        ("application", 2),
+        ("gpu_oom", 2),
+    ]
