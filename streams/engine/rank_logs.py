@@ -43,6 +43,7 @@ class RankLog(Struct, frozen=True, kw_only=True, omit_defaults=True):
         first_rank, size: The lowest rank of the launcher, and how many it had at least.
         ranks_ended: How many of them torchrun saw fail or stopped, if its whole report is there.
         failed_second: When the first of them failed by torchrun's clock, in seconds past the hour.
+        stopped_after_s: How long after the last rank's timeout torchrun stopped the rest, if both are dated.
         starts_ranks: A launcher ran in the pod, so that the pod may be more than one rank.
         all_succeeded: Its torchrun saw all its ranks exit with 0, and then waited for the other pods.
         hosts: Where ranks ran, in a log of several hosts.
@@ -57,6 +58,7 @@ class RankLog(Struct, frozen=True, kw_only=True, omit_defaults=True):
     size: int = 0
     ranks_ended: int = 0
     failed_second: int | None = None
+    stopped_after_s: float | None = None
     starts_ranks: bool = False
     all_succeeded: bool = False
     hosts: dict[int, str] = {}

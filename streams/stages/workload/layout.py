@@ -35,11 +35,14 @@ class RankLayout:
     """The `ranks` of each pod for which they are known. Launchers number a pod's ranks in a row.
 
     `is_one_world` is false if two pods claim a rank, so that they cannot be ranks of each other.
+    `ranks_left` are those of all the `pods_left` together, if only their order is unknown.
     """
 
     def __init__(self, pods: Sequence[PodIdentity], logs: Mapping[PodIdentity, RankLog]) -> None:
         logs = {pod: log for pod, log in logs.items() if not log.is_local or len(pods) == 1}
         self.ranks = {pod: ranks for pod, log in logs.items() if (ranks := _ranks_of(pod, log))}
+        self.ranks_left = frozenset[int]()
+        self.pods_left = frozenset[PodIdentity]()
         size = max(map(len, self.ranks.values()), default=1)
         # A log that shows one rank of a pod with eight GPUs does not say how many ranks each pod has.
         is_sized = any(log.size for log in logs.values()) or all(pod.gpus <= size for pod in pods)
@@ -77,6 +80,9 @@ class RankLayout:
             rows = indexes
         elif rows and len(unknown) == len(free) == 1:
             rows[unknown[0]] = free.pop()
+        elif rows and len(unknown) == len(free):
+            self.pods_left = frozenset(unknown)
+            self.ranks_left = frozenset(rank for row in free for rank in range(row * size, (row + 1) * size))
         self.ranks = {pod: range(row * size, (row + 1) * size) for pod, row in rows.items()}
 
 

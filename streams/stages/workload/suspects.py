@@ -11,19 +11,18 @@ from typing import NamedTuple
 
 from streams.catalog.failure_modes import FailureMode
 from streams.engine.conclusions import Placement, PodIdentity
-from streams.engine.rank_logs import RankState
+from streams.engine.rank_logs import RankLog, RankState
 from streams.engine.stage import SubjectFacts
 from streams.stages.workload.attempts import JobAttempt, collective
 from streams.stages.workload.layout import index_of
 from streams.stages.workload.losses import Loss
 from streams.stages.workload.ranks import GANGS
+from streams.stages.workload.silence import POINT_TO_POINT, are_in_one_collective, had_time, two_ranks_logged
 
-# A launcher stops a pod's other ranks when the first one fails, so a healthy rank, too, may have had no time
-# to log. In a log with no launcher's report, its lines may also have been cut off.
+# A healthy rank, too, may have been stopped before it could log. In a log with no launcher's report, its
+# lines may also have been cut off.
 _MOST_STOPPED, _MOST_UNMENTIONED = 1 / 3, 1 / 7
 _MOST_ODD = 1 / 3
-# The stages of a pipeline wait in these by design.
-_POINT_TO_POINT = ("send", "recv", "isend", "irecv", "coalesced", "batch_isend_irecv")
 _SILENT = "logged no timeout"
 _NEVER_CAME = "ranks.never-came"
 
@@ -62,13 +61,20 @@ class LoggedWait:
         accused = self._accused()
         if not self._timed_out:
             return accused or self._vanished()
-        absent = self._behind() or self._frozen() or self._silent() or self._silent_pod()
+        absent = self._absent()
         # monitored_barrier names only the first rank that is missing.
         if accused and absent and accused.ranks < absent.ranks and not absent.is_any:
             return absent
         if accused and not all(rank in self._timeouts for rank in accused.ranks):
             return accused._replace(pods=absent.pods) if absent and not absent.ranks else accused
         return absent or accused or self._in_another_collective() or self._never_completed()
+
+    def _absent(self) -> Suspects | None:
+        """Finds the ranks that never came. A closer description stands unless it leaves some of them out."""
+        described, several = self._behind() or self._frozen(), self._several_silent()
+        if described and several and described.ranks < several.ranks and not several.is_a_guess:
+            return several
+        return described or several or self._silent() or self._silent_pod()
 
     def _ended_with_no_error(self) -> Suspects | None:
         """Finds the one rank that failed with no error in its log, where all that logged one lost a peer."""
@@ -126,25 +132,43 @@ class LoggedWait:
             return None
         return Suspects(_NEVER_CAME, f"never entered {collective(awaited)}", behind)
 
-    def _silent(self) -> Suspects | None:
-        """Finds the few ranks with no timeout, in pods whose other ranks have one."""
-        silent, is_confirmed = set[int](), True
-        for pod, log in self._attempt.logs.items():
-            quiet = {rank for rank in self._layout.ranks.get(pod, ()) if self._is_quiet(rank)}
-            if log.states and quiet:
-                if log.is_partial:
-                    return None
-                silent |= quiet
-                is_confirmed &= log.first_rank is not None or quiet <= self._states.keys()
+    def _several_silent(self) -> Suspects | None:
+        """Finds the ranks and whole pods that hung together, if each had the time to log a timeout."""
+        quiet, pods, logs = self._quiet_ranks(), self._silent_pods(), self._attempt.logs
+        whole = tuple(each.pod for each in pods)
+        quiet = {rank: log for rank, log in quiet.items() if self._layout.pods[rank] not in whole}
+        in_one = are_in_one_collective(self._states.values())
+        unsure = [log for rank, log in quiet.items() if not had_time(self._states.get(rank), log, in_one)]
+        is_undated = all(log.stopped_after_s is None for log in unsure)
+        is_likely = is_undated and in_one and any(map(two_ranks_logged, logs.values()))
+        ranks = self._ranks_in(whole).union(quiet)
         waited = sum(each.waited for each in self._states.values())
-        most = (waited + len(silent)) * (_MOST_STOPPED if is_confirmed else _MOST_UNMENTIONED)
-        is_few = len(silent) <= max(most, 1) and waited >= (1 if is_confirmed else 2)
-        if not silent or not is_few or not self._timeouts or self._silent_pods():
+        most = waited if self._is_confirmed(quiet) else (waited + len(ranks)) * _MOST_UNMENTIONED
+        if (
+            len(quiet) + len(pods) < 2
+            or len(ranks) > most
+            or not self._are_numbered(whole)
+            or any(log.is_partial for log in quiet.values())
+            or (unsure and not is_likely)
+            or not all(self._ran_on(each) or (in_one and each.pod.is_only_a_log) for each in pods)
+        ):
             return None
-        # A rank that was told of the timeout had had time to log its own.
-        is_sure = len(silent) == 1 or silent <= self._ranks_that("idle")
+        holders = tuple(dict.fromkeys((*whole, *(self._layout.pods[rank] for rank in quiet))))
+        is_a_guess = bool(unsure) or not self._is_confirmed(quiet) or any(pod not in logs for pod in whole)
+        return Suspects(_NEVER_CAME, _SILENT, ranks, holders, is_a_guess=is_a_guess)
+
+    def _silent(self) -> Suspects | None:
+        """Finds the few ranks with no timeout, in pods whose other ranks have one. One of them hung."""
+        quiet = self._quiet_ranks()
+        is_confirmed = self._is_confirmed(quiet)
+        waited = sum(each.waited for each in self._states.values())
+        most = (waited + len(quiet)) * (_MOST_STOPPED if is_confirmed else _MOST_UNMENTIONED)
+        is_few = 0 < len(quiet) <= max(most, 1) and waited >= (1 if is_confirmed else 2)
+        is_partial = any(log.is_partial for log in quiet.values())
+        if is_partial or not is_few or not self._timeouts or self._silent_pods():
+            return None
         return Suspects(
-            _NEVER_CAME, _SILENT, frozenset(silent), is_a_guess=not is_confirmed, is_any=not is_sure
+            _NEVER_CAME, _SILENT, frozenset(quiet), is_a_guess=not is_confirmed, is_any=len(quiet) > 1
         )
 
     def _frozen(self) -> Suspects | None:
@@ -159,12 +183,11 @@ class LoggedWait:
         pods = self._silent_pods()
         if len(pods) != 1:
             return None
-        [(pod, ended, last_seen)] = [(each.pod, each.ended, each.last_seen) for each in pods]
+        [silent] = pods
+        pod = silent.pod
         last = max(loss.time for loss in self._attempt.waiting)
         log = self._attempt.logs.get(pod)
-        has_outlived = (
-            ended > last + self._facts.settings.cause_after if ended else (last_seen or last) >= last
-        )
+        has_outlived = self._ran_on(silent) if silent.ended else (silent.last_seen or last) >= last
         if not (log or pod.is_only_a_log or has_outlived):
             return None
         return Suspects(_NEVER_CAME, _SILENT, self._ranks_in((pod,)), (pod,), is_a_guess=log is None)
@@ -180,7 +203,7 @@ class LoggedWait:
         """Finds the few ranks that were in another call than all the rest, at the same point."""
         states = self._timeouts.values()
         is_one_point = len({each.number for each in states}) == 1 and all(
-            each.call and each.call not in _POINT_TO_POINT and each.in_world is not False for each in states
+            each.call and each.call not in POINT_TO_POINT and each.in_world is not False for each in states
         )
         odd = self._odd(lambda each: (each.call, each.size)) if is_one_point else frozenset[int]()
         if not odd:
@@ -192,7 +215,7 @@ class LoggedWait:
     def _never_completed(self) -> Suspects | None:
         """Finds the few ranks that were still in a collective which all the rest had completed."""
         states = self._timeouts.values()
-        if not all(each.in_world and each.number and each.call not in _POINT_TO_POINT for each in states):
+        if not all(each.in_world and each.number and each.call not in POINT_TO_POINT for each in states):
             return None
         lowest = min((each.number or 0 for each in states), default=0)
         odd = self._odd(lambda each: each.number == lowest)
@@ -210,6 +233,22 @@ class LoggedWait:
 
     def _ranks_that(self, did: str) -> set[int]:
         return {rank for rank, state in self._states.items() if state.did == did}
+
+    def _quiet_ranks(self) -> dict[int, RankLog]:
+        """The ranks with no timeout in the logs that tell of ranks, each with its pod's log."""
+        logs = ((pod, log) for pod, log in self._attempt.logs.items() if log.states)
+        ranks = ((rank, log) for pod, log in logs for rank in self._layout.ranks.get(pod, ()))
+        return {rank: log for rank, log in ranks if self._is_quiet(rank)}
+
+    def _is_confirmed(self, quiet: dict[int, RankLog]) -> bool:
+        """Whether a launcher or their own lines show that the log covers these ranks."""
+        return all(log.first_rank is not None or rank in self._states for rank, log in quiet.items())
+
+    def _ran_on(self, pod: Placement) -> bool:
+        """Whether it was still there well after the others' timeouts, so that its job did not stop it."""
+        until = pod.ended or pod.last_seen
+        last = max(loss.time for loss in self._attempt.waiting)
+        return until is not None and until > last + self._facts.settings.cause_after
 
     def _is_quiet(self, rank: int) -> bool:
         did = self._states[rank].did if rank in self._states else "stopped"
@@ -250,5 +289,10 @@ class LoggedWait:
         ]
 
     def _ranks_in(self, pods: tuple[PodIdentity, ...]) -> frozenset[int]:
-        ranks = self._layout.ranks if self._layout.is_one_world else {}
-        return frozenset(rank for pod in pods for rank in ranks.get(pod, ()))
+        if not self._layout.is_one_world:
+            return frozenset()
+        ranks = frozenset(rank for pod in pods for rank in self._layout.ranks.get(pod, ()))
+        return ranks | self._layout.ranks_left if self._layout.pods_left.issubset(pods) else ranks
+
+    def _are_numbered(self, pods: tuple[PodIdentity, ...]) -> bool:
+        return set(pods) - self._layout.ranks.keys() in (set(), self._layout.pods_left)

@@ -50,6 +50,10 @@ def lost(first_rank):
     return each(lost_peer, (first_rank, first_rank + 1)) + torchrun(first_rank, [1, 1])
 
 
+def stops(*silent, time):
+    return torchrun(0, [-15 if rank in silent else -6 for rank in range(8)], time=time)
+
+
 def tasks(*numbers):
     return "".join(f"/job:jax_worker/replica:0/task:{number}\n" for number in numbers)
 
@@ -164,8 +168,17 @@ NOT_BLAMED = {
     "most were stopped before they could say": [timeout(0) + torchrun(0, [-6] + [-15] * 7)],
     "one of two silent ranks may only have been stopped": [
         each(gloo_timeout, range(3)) + torchrun(0, [1, -15, -15]),
-        gloo_timeout(5) + torchrun(3, [-15, -15, 1]),
+        gloo_timeout(5, line=65) + torchrun(3, [-15, -15, 1]),
     ],
+    "two silent ranks were stopped at once": [
+        each(timeout, but(range(8), 2, 5)) + stops(2, 5, time="09:14:07")
+    ],
+    "two silent ranks may wait in later subgroups": [
+        each(timeout, but(range(8), 2, 5), group=SUBGROUP) + stops(2, 5, time="09:14:10")
+    ],
+    "no pod had a second rank log": [gloo_timeout(first) + torchrun(first, [1, -15]) for first in (0, 2)],
+    "most ranks are silent": [each(timeout, range(3)) + stops(3, 4, 5, 6, 7, time="09:15:07")],
+    "most logs just stop": [timed_out(0), "", ""],
     "it only noticed a mismatch": [raised(1, MISMATCH) + torchrun(0, [-15, 1]), lost(2)],
     "rank 0 may have the other model": [raised(3, OTHER_MODEL) + torchrun(0, [-15, -15, -15, 1])],
     "pods that finished wait for one that saves": [EXIT_BARRIER, EXIT_BARRIER, "Saving the model\n"],
@@ -196,6 +209,44 @@ NOT_BLAMED = {
     ],
     "DeepSpeed names its last rank": [DEEPSPEED.format(-9)],
 }
+HUNG_TOGETHER = {
+    "stopped seconds later": ([each(timeout, but(range(8), 2, 5)) + stops(2, 5, time="09:14:10")], (2, 5)),
+    "in subgroups, stopped a minute later in another zone": (
+        [each(timeout, but(range(8), 2, 5, 6), group=SUBGROUP) + stops(2, 5, 6, time="10:15:07")],
+        (2, 5, 6),
+    ),
+    "one behind and one silent": (
+        [each(timeout, but(range(8), 2, 5)) + dump_signal(2, 11, 11) + stops(5, time="09:15:07")],
+        (2, 5),
+    ),
+    "both behind": (
+        [timed_out(0), each(dump_signal, (2, 3), enqueued=11, completed=11) + torchrun(2, [-6, -6])],
+        (2, 3),
+    ),
+    "both needed SIGKILL": (
+        [gloo_timeout(first) + torchrun(first, [1, -15]).replace(": -15 (", ": -9 (") for first in (0, 2)],
+        (1, 3),
+    ),
+    "the rest are in one call on Gloo": (
+        [
+            gloo_timeout(0) + torchrun(0, [1, -15]),
+            each(gloo_timeout, (2, 3)) + torchrun(2, [1, 1]),
+            gloo_timeout(5) + torchrun(4, [-15, 1]),
+        ],
+        (1, 4),
+    ),
+    "two logs just stop": ([timed_out(0), "", timed_out(4), "", timed_out(8)], (2, 3, 6, 7)),
+    "a whole log and a rank of another": (
+        [timed_out(0), "", timeout(4) + torchrun(4, [-6, -15], time="09:15:07")],
+        (2, 3, 5),
+    ),
+}
+
+
+@pytest.mark.parametrize(("logs", "ranks"), HUNG_TOGETHER.values(), ids=HUNG_TOGETHER)
+def test_ranks_that_hang_together_are_all_named(judge, logs, ranks):
+    incident = judge(logs)
+    assert (incident.cause, incident.origin_ranks) == ("stalled", ranks)
 
 
 @pytest.mark.parametrize(("logs", "cause", "rank", "words"), BLAMED.values(), ids=BLAMED)
@@ -278,6 +329,19 @@ def test_a_pod_that_left_or_ran_on_is_the_origin_in_any_order(job, nodes, eviden
     )
     [live] = as_they_come(events)
     assert (live.id, live.pods, live.ranks) == (incident.id, incident.pods, incident.ranks)
+
+
+@pytest.mark.parametrize(("deleted", "ranks"), [("40m", (1, 3)), ("20m5s", ())])
+def test_two_silent_pods_are_the_origin_unless_their_job_stopped_them(job, nodes, evidence, deleted, ranks):
+    pods = [job.pod(on=gpu) for gpu in nodes[0].gpus]
+    for rank in (0, 2):
+        pods[rank].exits(134, at="20m", log=timeout(rank))
+        pods[rank + 1].is_deleted(at=deleted)
+    events = evidence()
+
+    [incident] = correlate(events)
+    assert incident.origin_ranks == ranks
+    assert [(each.id, each.pods) for each in as_they_come(events)] == [(incident.id, incident.pods)]
 
 
 def test_independent_pods_of_a_job_are_not_waited_for(fleet, nodes, incidents):

@@ -151,6 +151,10 @@ def read_launchers(lines: Iterable[Line]) -> Launch:
     return launch
 
 
+def stops_a_rank(text: str) -> bool:
+    return bool(_STOPPING.search(text))
+
+
 def row_in(text: str) -> int | None:
     """Returns the pid in the line of torchrun's table that has a rank's exit code."""
     found = _FIELD.match(text)

@@ -1,8 +1,10 @@
 """Reads what each rank in one log was doing when the job stopped."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from math import remainder
 
 from msgspec.structs import replace
 
@@ -11,12 +13,15 @@ from streams.catalog import Catalog
 from streams.catalog.failure_modes import WAITED, FailureMode
 from streams.engine.rank_logs import RankLog, RankState
 from streams.stages.common.logs.errors import Error
-from streams.stages.common.logs.launchers import Launch
+from streams.stages.common.logs.launchers import Launch, stops_a_rank
 from streams.stages.common.logs.ranking import Exit, Weight, since_last_work, weigh
 from streams.stages.common.logs.splitting import split_log
 from streams.stages.common.logs.waits import WaitLine, accusations, wait_in
 
 _RAYS_REPEAT = "x across cluster]"  # Ray prints only one of several workers' like lines.
+# The watchdog and torchrun may write different zones, so only the time past the hour counts.
+_CLOCK = re.compile(r".{0,40}?\b\d\d:(?P<minute>\d\d):(?P<second>\d\d)\b[.,]?(?P<fraction>\d{0,9})")
+_HOUR_S = 3600
 
 
 @lru_cache(maxsize=256)
@@ -43,6 +48,7 @@ def read_ranks(excerpt: str, exit: Exit, catalog: Catalog) -> RankLog:
         size=launch.size if first is None else end - first,
         ranks_ended=tables[0].ranks_ended if len(tables) == 1 and tables[0].signalled is not None else 0,
         failed_second=root_causes[0].second if len(root_causes) == 1 else None,
+        stopped_after_s=_stopped_after_s(lines) if len(tables) == 1 else None,
         starts_ranks=launch.starts_ranks,
         all_succeeded=launch.all_succeeded and not tables,
         hosts=_hosts(launch),
@@ -93,6 +99,21 @@ def _waits(lines: Sequence[Line]) -> dict[int, WaitLine]:
             for each in ranks:
                 said[each].append(wait)
     return {rank: _most_exact(waits) for rank, waits in said.items()}
+
+
+def _stopped_after_s(lines: Sequence[Line]) -> float | None:
+    """Measures from the last rank's first line about a timeout to torchrun's signal."""
+    stop = next((at for at, line in enumerate(lines) if stops_a_rank(line.text)), None)
+    if stop is None or (stopped := _past_the_hour(lines[stop])) is None:
+        return None
+    first_lines = {rank_in(line): line for line in reversed(lines) if wait_in(line.text)}
+    times = (time for line in first_lines.values() if (time := _past_the_hour(line)) is not None)
+    return min((round(remainder(stopped - time, _HOUR_S), 3) for time in times), default=None)
+
+
+def _past_the_hour(line: Line) -> float | None:
+    found = _CLOCK.match(line.text)
+    return 60 * int(found["minute"]) + float(f"{found['second']}.{found['fraction']}") if found else None
 
 
 def _most_exact(waits: list[WaitLine]) -> WaitLine:
