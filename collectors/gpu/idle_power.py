@@ -23,6 +23,11 @@ def near_idle_w(model: str, working_w: float) -> float:
     return min(limit_w, _NEVER_IDLE_SHARE * working_w)
 
 
+def near_idle_by_rating_w(model: str) -> float:
+    """The limit for a GPU that was not seen at work. It is 0 for a model whose rating is not known."""
+    return near_idle_w(model, _rated_w(model))
+
+
 @lru_cache(maxsize=64)
 def _rated_w(model: str) -> int:
     return next((watts for pattern, watts in _RATED_W.items() if re.search(pattern, model)), 0)

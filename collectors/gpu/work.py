@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from collectors.gpu.idle_power import near_idle_w
+from collectors.gpu.idle_power import near_idle_by_rating_w, near_idle_w
 from collectors.gpu.readings import ClockReason, Reading
 from schemas.events.gpu import QUIET_FOR, GpuQuiet, GpuWorking
 from schemas.samples import BUSY_THRESHOLD, Holder, Sample
@@ -162,15 +162,17 @@ class _HolderUse:
         due = QUIET_FOR
         if self.longest_pause >= QUIET_FOR:
             due = min(_LONGER_THAN_BEFORE * self.longest_pause, _LONGEST_PAUSE)
-        if pause.waited >= due and pause.readings >= _FEWEST_READINGS and self.worked >= _HAS_WORKED:
+        after_work = self.worked >= _HAS_WORKED
+        if pause.waited >= due and pause.readings >= _FEWEST_READINGS and (after_work or _waits(sample)):
             self.quiet = GpuQuiet(
                 **self._event("quiet", sample, pause.since, reading),
                 last_time=sample.time,
                 holders=(holder,) if holder.pod else (),
                 spinning=spins,
+                after_work=after_work,
                 released=sample.memory_used_mib is not None and not _is_in_use(sample),
                 power_w=sample.power_w and round(sample.power_w),
-                working_power_w=self.power_w and round(self.power_w),
+                working_power_w=round(self.power_w) if self.power_w and after_work else None,
             )
             yield self.quiet
 
@@ -235,6 +237,12 @@ def _is_in_use(sample: Sample) -> bool:
 
 def _is_memory_idle(sample: Sample) -> bool:
     return sample.memory_activity is not None and sample.memory_activity <= _IDLE_MEMORY
+
+
+def _waits(sample: Sample) -> bool:
+    """Whether a program has the GPU open and does nothing on it, judged with no work to compare with."""
+    is_near_idle = 0 < (sample.power_w or 0) <= near_idle_by_rating_w(sample.model)
+    return _is_in_use(sample) and _is_memory_idle(sample) and is_near_idle
 
 
 def _is_shared(sample: Sample) -> bool:

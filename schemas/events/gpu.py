@@ -267,12 +267,14 @@ class MemoryAtRisk(EarlyWarning, frozen=True, kw_only=True, tag="memory_at_risk"
 
 
 class GpuQuiet(EarlyWarning, frozen=True, kw_only=True, tag="gpu_quiet"):
-    """A GPU that worked for its holder has done nothing for minutes. It is idle, or else `spinning`.
+    """A GPU has done nothing for its holder for minutes. It is idle, or else `spinning`.
 
     `released` says that its memory was freed, and `resumed` that the interval ended because work went on.
+    If it is not `after_work`, the holder was starting, or the readings begin too late to show any.
     """
 
     spinning: bool = False
+    after_work: bool = True
     released: bool = False
     resumed: bool = False
     power_w: float | None = None

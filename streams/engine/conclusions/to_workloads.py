@@ -57,6 +57,7 @@ class QuietGpu(Struct, frozen=True, kw_only=True, omit_defaults=True):
     gpu: str
     device: str
     spinning: bool = False
+    after_work: bool = True
     released: bool = False
     power_w: float | None = None
     working_power_w: float | None = None

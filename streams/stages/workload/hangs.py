@@ -43,7 +43,8 @@ def find_hangs(facts: SubjectFacts, losses: list[Loss]) -> list[Hang]:
         if was_harmless and is_short:
             continue
         cause = _cause(hang, meanwhile, facts)
-        may_be_harmless = hang.looks_like_a_pause and not cause and (is_short or was_harmless)
+        may_be_a_pause = hang.looks_like_a_pause or not hang.after_work
+        may_be_harmless = may_be_a_pause and not cause and (is_short or was_harmless)
         hang.losses = _losses(hang, placements, urgent=not may_be_harmless)
         losses += hang.losses
         if cause:

@@ -69,6 +69,11 @@ class Hang:
         are_few = sum(map(len, idle.values())) <= len(self.spinning)
         return {pod: gpus for pod, gpus in idle.items() if gpus and are_few}
 
+    @cached_property
+    def after_work(self) -> bool:
+        """Whether any rank was seen at work before."""
+        return any(not each.gpus or any(gpu.after_work for gpu in each.gpus) for each in self.quiet)
+
     @property
     def looks_like_a_pause(self) -> bool:
         """Whether a checkpoint or a compilation would read the same.
@@ -139,6 +144,9 @@ def _note_completions(hang: Hang, placements: Sequence[Placement]) -> None:
 def _is_of_ranks(hang: Hang) -> bool:
     """Whether the pods are ranks, and not a server, a sweep or a job whose GPU work is done."""
     pod, gpus = hang.quiet[0].pod, [gpu for each in hang.quiet for gpu in each.gpus]
+    if not hang.after_work:  # A job may take any time to start, and a server to get its first request.
+        is_training = pod.workload.kind in _TRAINING and len(gpus) > 1
+        return is_training and not (hang.looks_like_a_pause or hang.resumed_at or hang.finished)
     if pod.workload.kind in _TRAINING:
         return not (gpus and all(each.released for each in gpus))
     made_by = pod.labels.get("ray.io/originated-from-crd")

@@ -55,6 +55,14 @@ def test_the_models_rating_shows_spinning_in_a_job_that_draws_little():
     assert not quiet((15, 0.95, (150, 180), h100), (20, 1, (135, 140), h100))
 
 
+def test_with_no_work_to_compare_with_the_models_rating_shows_spinning():
+    waiting = {"model": "NVIDIA H100 80GB HBM3", "memory_activity": 0, "memory_used_mib": 60_000}
+    [found] = quiet((9, 1, (125, 131), waiting))
+    assert (found.spinning, found.after_work) == (True, False)
+    assert not quiet((9, 1, (400, 410), waiting))
+    assert not quiet((9, 1, (125, 131), waiting | {"model": "A new card"}))
+
+
 def test_a_short_checkpoint_does_not_put_a_hang_off_until_after_the_timeout():
     assert quiet(AT_WORK, (7, 1, (125, 127), {}), AT_WORK, (9, 1, (125, 127), {}))
 

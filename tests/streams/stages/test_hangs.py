@@ -3,9 +3,11 @@
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from gpusleuth.simulator.log_tails import NCCL_TIMEOUT
 from schemas.correlation import Correlation
+from schemas.events.gpu import GpuQuiet, GpuWorking
 from streams.runners.in_process import InProcessRunner
 from tests.scenarios import as_they_come, correlate, pods, verdict, verdicts
 from tests.streams.stages.test_diagnoses import STUCK
@@ -68,6 +70,26 @@ def test_the_idle_gpu_among_those_that_spin_is_the_origin(ranks, incidents):
     [failure] = incidents(until="25m")
     assert (failure.id, failure.node) == (hang.id, "gpu-1")
     assert verdicts([failure]) == [verdict("stalled", stuck, victims=[first, last])]
+
+
+def with_no_work(events):
+    others = (each for each in events if not isinstance(each, GpuWorking))
+    return [replace(each, after_work=False) if isinstance(each, GpuQuiet) else each for each in others]
+
+
+def test_readings_that_begin_in_a_hang_show_it(ranks, evidence):
+    first, stuck, last = ranks
+    spin([first, last], at="4m")
+    idle([stuck], at="4m")
+    assert states(correlate(with_no_work(evidence(until="13m")))) == [("stalled", "info", "open")]
+    [hang] = correlate(with_no_work(evidence(until="20m")))
+    assert (hang.severity, pods(hang, "origin")) == ("warning", {stuck.key})
+
+
+def test_a_first_rank_that_is_slow_to_start_is_no_hang(ranks, evidence):
+    idle(ranks[:1], at="4m")
+    spin(ranks[1:], at="4m")
+    assert correlate(with_no_work(evidence(until="20m"))) == []
 
 
 def test_a_hang_stays_open_past_the_horizon_in_any_order(ranks, evidence):

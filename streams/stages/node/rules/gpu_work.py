@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import accumulate
 from operator import attrgetter
@@ -59,9 +59,14 @@ def apply(node: NodeState) -> None:
             for each in all_quiet.of(placement, node)
             if _is_of(each, placement)
         ]
-        for together in _all_at_once(quiet, work):
+        first_work = {each.gpu: each.time for each in reversed(work)}
+        for together in _all_at_once([each for each in quiet if each.after_work], first_work):
             _note_quiet(placement, together, node)
             node.reports += _waits_for_a_file_server(node.pods_at_risk[-1], outages, node)
+        if not work:
+            for together in _all_at_once(quiet, {}):
+                if len(together) >= placement.pod.gpus and not any(each.after_work for each in together):
+                    _note_quiet(placement, together, node)
         if not placement.shares:
             node.clocks += _clocks(placement, work, node)
 
@@ -85,9 +90,8 @@ def _brought_up_to_date(quiet: GpuQuiet, work: Sequence[GpuWorking]) -> GpuQuiet
     return quiet
 
 
-def _all_at_once(quiet: Sequence[GpuQuiet], work: Sequence[GpuWorking]) -> Iterator[list[GpuQuiet]]:
+def _all_at_once(quiet: Sequence[GpuQuiet], first_work: Mapping[str, datetime]) -> Iterator[list[GpuQuiet]]:
     """Yields each set of intervals in which all the GPUs that the pod has worked on were quiet."""
-    first_work = {each.gpu: each.time for each in reversed(work)}
     together: dict[str, GpuQuiet] = {}
     for interval in quiet:
         together = {
@@ -119,6 +123,7 @@ def _note_quiet(placement: Placement, together: list[GpuQuiet], node: NodeState)
                     gpu=each.gpu,
                     device=node.holders.name((each.gpu,)),
                     spinning=each.spinning,
+                    after_work=each.after_work,
                     released=each.released,
                     power_w=each.power_w,
                     working_power_w=each.working_power_w,
