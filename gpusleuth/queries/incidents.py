@@ -1,10 +1,11 @@
 """Finds stored incidents."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
+from string import Template
 from typing import NamedTuple, get_args
 
-from gpusleuth.sql_files import load_sql
+from gpusleuth.sql_files import load_sql, without_unset_filters
 from schemas.errors import NotFoundError, UserError
 from schemas.incidents import Incident, State
 from sinks.clickhouse import Store, short_node
@@ -74,7 +75,7 @@ def find_incidents(
         "pod": pod,
         "gpu": gpu,
         "app_id": app_id,
-        "id_prefix": id_prefix or "",
+        "id_prefix": id_prefix,
         "cluster": cluster,
         "limit": limit,
         "after_time": after and after.started_at,
@@ -83,9 +84,9 @@ def find_incidents(
     ceiling = min(filter(None, (until, after and after.started_at)), default=None)
     has_an_index = id_prefix or filters["states"] == ["open"]
     for floor in _floors(store, ceiling, limit) if limit and not has_an_index else ():
-        if len(found := store.incidents(load_sql("queries/incidents"), floor=floor, **filters)) == limit:
+        if len(found := _matching(store, "started", filters | {"floor": floor})) == limit:
             return found
-    return store.incidents(load_sql("queries/incidents"), floor=None, **filters)
+    return _matching(store, "in_states", filters | {"floor": None})
 
 
 def find_incident(
@@ -118,6 +119,11 @@ def count_open(store: Store, *by: str) -> list[tuple[list[str], int]]:
     """Counts open incidents by the fields `by`. Values may repeat, and an unknown one is empty."""
     rows = store.query(load_sql("queries/open_counts")).dicts()
     return [([row[field] or "" for field in by], row["incidents"]) for row in rows]
+
+
+def _matching(store: Store, candidates: str, filters: Mapping[str, object]) -> list[Incident]:
+    sql = Template(load_sql("queries/incidents")).substitute(candidates=candidates)
+    return store.incidents(without_unset_filters(sql, filters), **filters)
 
 
 def _floors(store: Store, ceiling: datetime | None, limit: int) -> Iterator[datetime]:
