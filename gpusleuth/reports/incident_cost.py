@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from gpusleuth.detectors.states import CONDITION_OF
 from gpusleuth.reports.cost.losses import find_losses
-from gpusleuth.reports.idle.idle import find_idle
+from gpusleuth.reports.idle.idle import find_wasteful
 from gpusleuth.reports.report import Scope
 from schemas.incidents import Incident
 from schemas.settings import Settings
@@ -24,7 +24,7 @@ def find_incident_cost(store: Store, settings: Settings, incident: Incident) -> 
     costs = defaultdict[str, float](float)
     for namespace in {namespace for namespace, _ in pods}:
         scope = Scope(incident.started_at, until, incident.cluster, namespace)
-        for holder in find_idle(store, settings, scope, with_exempt=True).rows:
+        for holder in find_wasteful(store, settings, scope):
             if (namespace, holder.pod) in pods and holder.cost is not None:
                 costs[holder.currency] += holder.cost
     return dict(costs)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from threading import Lock
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
@@ -70,13 +71,16 @@ class TenantQueries:
     @property
     def whole_store(self) -> Store:
         """The unfiltered store, for what concerns nodes and GPUs and so every tenant. A tenant is refused."""
-        if self.viewer.sees.is_limited:
-            raise ForbiddenError("This is about the whole fleet, and you may see only your own namespaces.")
+        self._require_fleet_viewer()
         return self._store
 
     @property
     def _store(self) -> Store:
         return self._open_store()
+
+    @cached_property
+    def _for_reports(self) -> Store:
+        return self._store.remembering()
 
     def incidents(self, asked: filters.Incidents) -> ResultPage[Incident]:
         found = incidents.find_incidents(
@@ -146,13 +150,16 @@ class TenantQueries:
         """Runs a report. A tenant's is run for one namespace at a time, so not even its notes name others."""
         scope = Scope.of(asked)
         if not declared.for_tenants:
-            return declared.run(self.whole_store, self.settings, scope, asked)
+            self._require_fleet_viewer()
+            return declared.run(self._for_reports, self.settings, scope, asked)
         first, *others = scopes = self._scopes(scope)
         if not others:
-            return declared.run(self._store, self.settings, first, asked)
+            return declared.run(self._for_reports, self.settings, first, asked)
         if declared.is_grouped:
             asked = asked | {"by": [*(asked["by"] or [declared.default_key]), "namespace"]}
-        reports = {each.namespace: declared.run(self._store, self.settings, each, asked) for each in scopes}
+        reports = {
+            each.namespace: declared.run(self._for_reports, self.settings, each, asked) for each in scopes
+        }
         notes = [f"{namespace}: {note}" for namespace, each in reports.items() for note in each.notes]
         rows = [row for each in reports.values() for row in each.rows]
         return replace(reports[first.namespace], rows=rows, notes=notes)
@@ -214,6 +221,10 @@ class TenantQueries:
         if not self.viewer.acts.owns(incident):
             raise ForbiddenError("This incident concerns more than the namespaces that you operate.")
         return incident
+
+    def _require_fleet_viewer(self) -> None:
+        if self.viewer.sees.is_limited:
+            raise ForbiddenError("This is about the whole fleet, and you may see only your own namespaces.")
 
     def _require_fleet_operator(self) -> None:
         if self.viewer.acts.is_limited:

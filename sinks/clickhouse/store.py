@@ -22,6 +22,7 @@ from sinks.clickhouse.folder import Folder, holds_a_store
 from sinks.clickhouse.imports import Imports
 from sinks.clickhouse.operations import Connection, Insert, Query, Result, fetch
 from sinks.clickhouse.price_list import PriceList
+from sinks.clickhouse.remembering import Remembering
 from sinks.clickhouse.rows import event_row, incident_row
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,10 @@ class Store:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.imports = Imports(connection)
+
+    def remembering(self) -> "Store":
+        """The same store, but it runs each distinct query once. It is for reports that are read together."""
+        return Store(Remembering(self._connection))
 
     def add_events(self, events: Sequence[Event]) -> None:
         self._insert("event_rows", map(event_row, events))

@@ -18,7 +18,7 @@ from gpusleuth.reports.capacity.fleet import FleetSnapshot, NodeSnapshot
 from gpusleuth.reports.capacity.loading import load_fleet
 from gpusleuth.reports.capacity.placement import TrialPlacement
 from gpusleuth.reports.capacity.query import FleetQuery
-from gpusleuth.reports.idle.idle import find_stoppable
+from gpusleuth.reports.idle.idle import find_wasteful
 from gpusleuth.reports.report import Report, Scope, rollup_notes
 from schemas.facts import node_subject
 from schemas.settings import Settings
@@ -51,8 +51,9 @@ def _advise_workloads(
         notes.append("No reading shows a pod on a GPU when the data ends, so no workload was judged.")
         return
     idle = defaultdict(list)
-    for pod in find_stoppable(query.store, query.settings, query.scope):
-        idle[pod.cluster, pod.namespace, pod.workload, pod.workload_kind].append(pod)
+    for pod in find_wasteful(query.store, query.settings, query.scope):
+        if pod.could_be_stopped:
+            idle[pod.cluster, pod.namespace, pod.workload, pod.workload_kind].append(pod)
     left_running, unmeasured = defaultdict(list), []
     for workload in find_workloads(query, holders):
         its_idle = idle[workload.cluster, workload.namespace, workload.name, workload.kind]

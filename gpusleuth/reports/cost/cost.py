@@ -1,7 +1,7 @@
 """Adds up what GPUs cost, by namespace, workload or another key."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpusleuth.reports.cost.caveats import caveats
 from gpusleuth.reports.cost.failures import charge_failures
@@ -54,6 +54,24 @@ class Cost(Grouped, frozen=True, kw_only=True):
     unpriced_gpu_hours: float
 
 
+class Day(NamedTuple):
+    """The part of some figures of a `Cost` that falls on one day. What is unknown is 0."""
+
+    day: str
+    gpu_hours: float
+    idle_gpu_hours: float
+    lost_gpu_hours: float
+    cost: float
+    idle_cost: float
+    lost_cost: float
+
+
+class DailyCost(Cost, frozen=True, kw_only=True):
+    """A row with its `days`, for charts. Lost time may be in those of another cause of the same group."""
+
+    days: list[Day]
+
+
 FIGURES = tuple(name for name in Cost.__struct_fields__ if name not in (*COST_KEYS, "labels"))
 
 
@@ -76,7 +94,7 @@ def find_cost(
     ).dicts()
     if set(FAILURE_KEYS) & set(grouping.columns):
         sums = charge_failures(sums)
-    rows = [_cost(each, grouping) for each in sums if workload in (None, each["by_workload"])]
+    rows: list[Cost] = [_cost(each, grouping) for each in sums if workload in (None, each["by_workload"])]
     notes += caveats(store, settings, scope, grouping, sums)
     return Report(Cost, rows, notes, columns=(*grouping.columns, *FIGURES))
 
@@ -86,9 +104,9 @@ def keys_of(report: Report[Cost]) -> list[str]:
     return [each for each in report.columns if each not in FIGURES]
 
 
-def _cost(sums: dict[str, Any], grouping: Grouping) -> Cost:
+def _cost(sums: dict[str, Any], grouping: Grouping) -> DailyCost:
     cost = sums["all_cost"]
-    return Cost(
+    return DailyCost(
         **key_fields(sums, grouping),
         **{key: sums[f"by_{key}"] for key in FAILURE_KEYS},
         gpu_hours=float(sums["all_hours"]),
@@ -107,6 +125,7 @@ def _cost(sums: dict[str, Any], grouping: Grouping) -> Cost:
         estimated_gpu_hours=float(sums["estimated_hours"]),
         unobserved_gpu_hours=float(sums["unobserved_hours"]),
         unpriced_gpu_hours=float(sums["unpriced_hours"]),
+        days=[Day(*each) for each in sums["days"]],
     )
 
 

@@ -50,7 +50,10 @@ SELECT
     sum(markup) AS all_markup,
     sum(total_cost) AS all_total_cost,
     sum(energy_kwh) AS energy,
-    groupUniqArrayIf(model, rate IS NULL AND gpu_hours > 0) AS unpriced_models
+    groupUniqArrayIf(model, rate IS NULL AND gpu_hours > 0) AS unpriced_models,
+    arrayZip(untuple(sumMap(
+        [toDate(hour)], [gpu_hours], [gpu_hours * is_idle], [lost], [ifNull(cost, 0)], [ifNull(cost, 0) * is_idle], [ifNull(lost_at_cost, 0)]
+    ))) AS days
 FROM charges
 WHERE $in_scope
 GROUP BY $key_columns, by_cause, by_diagnosis, by_owner, currency, pricing

@@ -30,6 +30,7 @@ def charge_failures(sums: Sequence[Sums]) -> list[Sums]:
     for rest, its in ((held[each], its) for each, its in failures.items() if each in held):
         _move(rest, its, "lost_hours", "all_hours", "idle_hours", _FOLLOW_HOURS)
         _move(rest, its, "lost_cost", "all_cost", "idle_cost", _FOLLOW_COST)
+        its[0]["days"], rest["days"] = its[0]["days"] + rest["days"], []  # The rest may have no row left.
         for each in its:
             each["knows_idle"], each["unpriced_models"] = rest["knows_idle"], rest["unpriced_models"]
     return sorted(_without_pricing(filter(_has_figures, rows)), key=_place)

@@ -1,12 +1,13 @@
 """The page of the cost report: the totals, a chart by day, and the table."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from fastapi import Request, Response
 
 from gpusleuth.reports.cost import REPORT
-from gpusleuth.reports.cost.cost import Cost, keys_of
+from gpusleuth.reports.cost.cost import Cost, DailyCost, Day, keys_of
 from gpusleuth.reports.declaration import FilterValues
 from gpusleuth.web.filters import filters_of
 from gpusleuth.web.rendering import page
@@ -26,11 +27,22 @@ class _Spending(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Cost], unit: str) -> "_Spending":
+        return cls._sum([each for each in rows if not unit or each.currency == unit], unit)
+
+    @classmethod
+    def by_day(cls, rows: Sequence[DailyCost], unit: str) -> dict[str, "_Spending"]:
+        days = defaultdict[str, list[Day]](list)
+        for row in rows:
+            for each in row.days:
+                days[each.day] += [each] * (not unit or row.currency == unit)
+        return {day: cls._sum(days[day], unit) for day in sorted(days)}
+
+    @classmethod
+    def _sum(cls, amounts: Sequence[Cost | Day], unit: str) -> "_Spending":
         names = (
             ("cost", "idle_cost", "lost_cost") if unit else ("gpu_hours", "idle_gpu_hours", "lost_gpu_hours")
         )
-        same = [each for each in rows if not unit or each.currency == unit]
-        whole, idle, lost = (float(sum(each.value(name) or 0 for each in same)) for name in names)
+        whole, idle, lost = (float(sum(getattr(each, name) or 0 for each in amounts)) for name in names)
         return cls(unit or "GPU-hours", whole, idle, lost)
 
     @property
@@ -48,8 +60,6 @@ def cost_page(
     unit = next(iter(currencies), "")
     if not {"day", "month"} & set(grouped_by):  # A tenant's rows come one namespace after another.
         rows = sorted(rows, key=lambda each: (-(each.cost or 0), -each.gpu_hours))
-    by_day = queries.report(REPORT, asked | {"by": ["day"]}).rows if rows else []
-    days = sorted({each.day or "" for each in by_day})
     keys = [each for each in grouped_by if each != "cluster" or len({row.cluster for row in rows}) > 1]
     return page(
         request,
@@ -59,6 +69,6 @@ def cost_page(
         rows=[(each, _Spending.of([each], each.currency or unit)) for each in rows],
         currencies=currencies,
         totals=[_Spending.of(rows, each) for each in currencies or [""]],
-        days={day: _Spending.of([each for each in by_day if each.day == day], unit) for day in days},
+        days=_Spending.by_day(rows, unit),
         notes=report.notes,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -12,7 +13,7 @@ from gpusleuth.reports.cost.pricing import query_priced
 from gpusleuth.reports.report import Report, Scope, rollup_notes
 from gpusleuth.sql_files import load_sql
 from schemas.settings import Settings
-from sinks.clickhouse import Result, Store
+from sinks.clickhouse import Store
 
 
 class IdleHolder(Struct, frozen=True, kw_only=True):
@@ -74,40 +75,47 @@ class IdleHolder(Struct, frozen=True, kw_only=True):
         return self.holding and self.latest_state in ("idle", "zombie") and not self.exempt
 
 
+class _HeldUsage(NamedTuple):
+    """The wasteful `holders`, and the GPU-hours of all pods, of which some had no reading."""
+
+    holders: list[IdleHolder]
+    gpu_hours: float
+    unread_gpu_hours: float
+
+
 def find_idle(
     store: Store, settings: Settings, scope: Scope, states: Sequence[str] = (), with_exempt: bool = False
 ) -> Report[IdleHolder]:
     """Lists the pods that wasted GPUs, the costliest first."""
-    notes, thresholds = rollup_notes(store, scope), Thresholds(settings.thresholds)
-    sql = with_states("reports/idle/at_the_end", "reports/idle/idle")
-    found = query_priced(store, settings, sql, thresholds=thresholds.parameter, **scope.parameters)
-    holders = _holders(found, thresholds)
+    notes, usage = rollup_notes(store, scope), _read_usage(store, settings, scope)
+    holders = usage.holders
     wanted = [each for each in holders if not states or each.state in states]
     rows = [each for each in wanted if with_exempt or not each.exempt]
     if len(rows) < len(wanted):
         notes.append(f"Left out {len(wanted) - len(rows):,} that the thresholds exempt. --all lists them.")
-    notes += _notes_on_coverage(store, scope, is_empty=not holders)
+    notes += _notes_on_coverage(store, scope, usage)
     return Report(IdleHolder, rows, [*notes, *_notes_on_rows(rows)])
 
 
-def find_stoppable(store: Store, settings: Settings, scope: Scope) -> list[IdleHolder]:
-    """Lists the idle pods that could be stopped, without their cost."""
+def find_wasteful(store: Store, settings: Settings, scope: Scope) -> list[IdleHolder]:
+    """Lists the pods that wasted GPUs, the exempt ones too, without working out the report's notes."""
+    return _read_usage(store, settings, scope).holders
+
+
+def _read_usage(store: Store, settings: Settings, scope: Scope) -> _HeldUsage:
     thresholds = Thresholds(settings.thresholds)
-    sql = with_states("reports/idle/unpriced", "reports/idle/at_the_end", "reports/idle/idle")
-    found = store.query(sql, thresholds=thresholds.parameter, **scope.parameters)
-    return [each for each in _holders(found, thresholds) if each.could_be_stopped]
-
-
-def _holders(found: Result, thresholds: Thresholds) -> list[IdleHolder]:
-    rows = found.dicts()
-    for row in rows:
+    sql = with_states("reports/idle/at_the_end", "reports/idle/idle")
+    rows = query_priced(store, settings, sql, thresholds=thresholds.parameter, **scope.parameters).dicts()
+    held, unread = (rows[0]["all_held"], rows[0]["all_unread"]) if rows else (0, 0)
+    listed = [row for row in rows if row["is_listed"]]
+    for row in listed:
         row["exempt"] = thresholds.settings_for(CONDITION_OF[row["state"]], row["matching"]).exempt
-    return msgspec.convert(rows, list[IdleHolder], strict=False)
+    return _HeldUsage(msgspec.convert(listed, list[IdleHolder], strict=False), held, unread)
 
 
-def _notes_on_coverage(store: Store, scope: Scope, is_empty: bool) -> Iterator[str]:
-    [[billed, held, unread]] = store.query(load_sql("reports/idle/held"), **scope.parameters).rows
-    if not billed:
+def _notes_on_coverage(store: Store, scope: Scope, usage: _HeldUsage) -> Iterator[str]:
+    is_empty, held, unread = not usage.holders, usage.gpu_hours, usage.unread_gpu_hours
+    if not held and not store.query(load_sql("reports/idle/billed"), **scope.parameters).rows[0][0]:
         yield "No GPU readings match. `gpusleuth import PATH` reads DCGM metrics, and `up` takes its own."
     elif not held:
         yield "No reading names a pod. Give the node agent --pod-resources, or run dcgm-exporter with -k."

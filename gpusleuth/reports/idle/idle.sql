@@ -1,4 +1,5 @@
 -- A row for each pod that wasted a tenth of what it held, or is wasting it at the end.
+-- Every row has the totals of all pods, and for their sake one may come that is not `is_listed`.
 --
 -- Thresholds are matched once for each pod and GPU, and not for each of its hours. A gap of up to ten minutes,
 -- as between the last reading and a dump, does not hide the state around it.
@@ -15,7 +16,7 @@ devices AS (
         groupArray((
             hour, hours, gpu_hours, cost, estimated,
             utilization, sm_activity, if(instance = '', power_w, NULL), memory_mib, cpu_cores, io_bytes_per_s,
-            activity = 'unobserved' AND hours <= 10 / 60
+            activity = 'unobserved' AND hours <= 10 / 60, activity IN ('unknown', 'unobserved')
         )) AS readings
     FROM priced_usage
     WHERE allocated AND (wanted_since IS NULL OR hour >= wanted_since) AND (wanted_until IS NULL OR hour < wanted_until)
@@ -28,7 +29,7 @@ judged AS (
     SELECT
         * EXCEPT readings,
         reading.1 AS hour, reading.2 AS span, reading.3 AS held, reading.4 AS paid, reading.5 AS is_guess,
-        reading.6 AS busy, reading.9 AS held_mib, reading.10 AS cores, reading.12 AS is_brief_gap,
+        reading.6 AS busy, reading.9 AS held_mib, reading.10 AS cores, reading.12 AS is_brief_gap, reading.13 AS is_unread,
         state_of(limits, reading.6, reading.7, reading.8, reading.9, reading.10, reading.11) AS phase,
         phase NOT IN ('working', 'unknown') AS is_waste
     FROM (SELECT * EXCEPT (matching, its_labels), limits_of(matching) AS limits, arrayMap(each -> each.number, matching) AS numbers FROM devices)
@@ -41,6 +42,7 @@ holders AS (
         argMax(node, hour) AS last_node, argMax(model, hour) AS last_model, argMax(numbers, hour) AS matching,
         arraySort(groupUniqArrayIf(gpu, is_waste)) AS gpus,
         sum(held) AS held_gpu_hours,
+        sumIf(held, is_unread) AS unread_gpu_hours,
         sumIf(held, is_waste) AS gpu_hours,
         sumIf(held, phase = 'idle') AS idle_gpu_hours,
         sumIf(held, phase = 'zombie') AS zombie_gpu_hours,
@@ -77,8 +79,10 @@ SELECT
     arrayMax([
         (idle_gpu_hours, 'idle'), (zombie_gpu_hours, 'zombie'), (starved_gpu_hours, 'starved'),
         (underused_gpu_hours, 'underused'), (hollow_gpu_hours, 'hollow')
-    ]).2 AS state
+    ]).2 AS state,
+    gpu_hours > 0 AND (share >= 0.1 OR (holding AND latest_state NOT IN ('working', 'unknown'))) AS is_listed,
+    sum(held_gpu_hours) OVER () AS all_held, sum(unread_gpu_hours) OVER () AS all_unread
 FROM holders
 LEFT JOIN lives USING (cluster, pod_uid)
-WHERE gpu_hours > 0 AND (share >= 0.1 OR (holding AND latest_state NOT IN ('working', 'unknown')))
+QUALIFY is_listed OR row_number() OVER () = 1
 ORDER BY cost DESC NULLS LAST, gpu_hours DESC, cluster, namespace, pod, pod_uid

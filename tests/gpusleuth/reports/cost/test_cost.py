@@ -1,10 +1,11 @@
 """What `cost` charges by the prices in the settings. Each node is one scenario."""
 
 from datetime import date
+from itertools import product
 
 import pytest
 
-from gpusleuth.reports.cost.cost import find_cost
+from gpusleuth.reports.cost.cost import Day, find_cost
 from gpusleuth.reports.cost.losses import find_losses
 from gpusleuth.reports.cost.pricing import query_priced, run_priced_sql
 from gpusleuth.reports.report import Scope
@@ -260,3 +261,15 @@ def test_a_cause_takes_only_from_time_that_was_priced_as_its_own_was(cost, repor
     for column in ("gpu_hours", "unpriced_gpu_hours", "cost", "cpu_cost", "markup", "total_cost"):
         by_cause, by_node = (sum(getattr(row, column) or 0 for row in each) for each in (rows, report.rows))
         assert by_cause == pytest.approx(by_node), column
+
+
+def test_the_days_of_any_rows_add_up_to_the_report_by_day(cost, report):
+    by_day, figures = cost("day").rows, Day._fields[1:]
+    for rows in (report.rows, cost("cause").rows):
+        days = [each for row in rows for each in row.days]
+        assert {each.day for each in days} == {row.day for row in by_day}
+        for day, name in product({row.day for row in by_day}, figures):
+            totals = [
+                sum(getattr(each, name) or 0 for each in some if each.day == day) for some in (days, by_day)
+            ]
+            assert totals[0] == pytest.approx(totals[1]), (day, name)

@@ -1,11 +1,11 @@
--- The GPU-hours in a report's scope: all, those that pods held, and of these the ones with no reading.
+-- The GPU-hours in a report's scope.
 WITH
     toStartOfHour({since:Nullable(DateTime64(6, 'UTC'))}) AS wanted_since,
     {until:Nullable(DateTime64(6, 'UTC'))} AS wanted_until,
     {cluster:Nullable(String)} AS wanted_cluster,
     {namespace:Nullable(String)} AS wanted_namespace,
     {node:Nullable(String)} AS wanted_node
-SELECT sum(gpu_hours), sumIf(gpu_hours, allocated), sumIf(gpu_hours, allocated AND activity IN ('unknown', 'unobserved'))
+SELECT sum(gpu_hours)
 FROM usage
 WHERE (wanted_since IS NULL OR hour >= wanted_since) AND (wanted_until IS NULL OR hour < wanted_until)
     AND (wanted_cluster IS NULL OR cluster = wanted_cluster)
