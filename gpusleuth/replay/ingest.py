@@ -25,7 +25,6 @@ from schemas.incidents import CONDITIONS, Incident
 from schemas.samples import Sample
 from schemas.settings import Settings
 from sinks.clickhouse import Store, existing_store, open_store
-from sinks.kafka import Publisher
 
 _BATCH = 20_000
 
@@ -57,6 +56,8 @@ def ingest(items: Iterable[Event | Sample], settings: Settings) -> Ingested:
     if not settings.kafka:
         with open_store(settings) as store:
             return ingest_into(store, items, settings)
+    from sinks.kafka import Publisher
+
     with Publisher(settings) as publisher:
         _send(items, publisher, ingested := _empty_result(settings))
     return ingested

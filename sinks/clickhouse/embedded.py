@@ -4,8 +4,11 @@ When it cannot write a file it may still report success. Rows are then gone at t
 table's definition left empty there is no next start.
 """
 
+import sys
+from contextlib import suppress
 from errno import EDQUOT, EFBIG, ENOSPC
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -25,6 +28,7 @@ class Embedded:
             raise StoreError(f"Cannot keep the store in {self._folder}: chDB cannot open a path with ? in it")
         if not (path / f"metadata/{DATABASE}.sql").exists():
             self._require_room()
+        _load_chdb()
         try:
             self._engine = Engine(partial(clickhouse_connect.get_client, interface="chdb", path=str(path)))
         except StoreError as error:
@@ -51,3 +55,18 @@ class Embedded:
             if error.errno in (ENOSPC, EDQUOT, EFBIG):
                 raise no_room(reason) from None
             raise StoreError(f"Cannot keep the store in {reason}") from None
+
+
+def _load_chdb() -> None:
+    """Imports chDB without pyarrow, which takes a sixth of a second and serves formats that we never use.
+
+    If chDB cannot do without it, the driver imports both in the usual way.
+    """
+    if "pyarrow" in sys.modules:
+        return
+    sys.modules["pyarrow"] = None  # type: ignore[assignment]
+    try:
+        with suppress(ImportError):
+            import_module("chdb.state")
+    finally:
+        del sys.modules["pyarrow"]
