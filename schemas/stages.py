@@ -45,7 +45,6 @@ class SlowTask(Struct, frozen=True, kw_only=True):
     """A task that succeeded. What it read is its input and its shuffle together."""
 
     executor: Name
-    launched_ms: Amount  # since 1970
     duration_ms: Amount  # from its launch to its end, as the driver saw it
     read_bytes: Amount = 0
     read_records: Amount = 0
@@ -62,7 +61,6 @@ class StageSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     busy_ms: Amount = 0  # the sum of the durations
     run_ms: Amount = 0
-    cpu_ms: Amount = 0
     gc_ms: Amount = 0
     input_bytes: Amount = 0
     shuffle_read_bytes: Amount = 0

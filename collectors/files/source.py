@@ -149,8 +149,10 @@ class Source:
             raise too_large(limit)
         return document
 
-    def problem(self, what: str) -> None:
-        problem = f"line {self.line_number}: {what}" if self.line_number else what
+    def problem(self, what: str, lines_on: int = 0) -> None:
+        """Notes a problem with the present line, or with one so many `lines_on`."""
+        number = self.line_number + lines_on
+        problem = f"line {number}: {what}" if number else what
         if problem not in self.report.problems:
             self.report.problem_count += 1
             if len(self.report.problems) < _PROBLEMS_NAMED:

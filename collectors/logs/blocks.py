@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import stringzilla
 
+from collectors.files.lines import with_line_feeds
 from collectors.logs.marks import Marks
 
 BLOCK_BYTES = 256 * 1024
@@ -37,7 +38,7 @@ def in_blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """
     parts: list[bytes | memoryview] = []
     room = BLOCK_BYTES
-    for chunk in _with_line_feeds(chunks):
+    for chunk in with_line_feeds(chunks):
         view, at = memoryview(chunk), 0
         while len(chunk) - at >= room:
             end = chunk.rfind(b"\n", at, at + room) + 1 or at + room
@@ -94,18 +95,6 @@ def _with_neighbours(blocks: Iterable[bytes]) -> Iterator[tuple[_Block, _Block, 
         if block.data:
             yield before, block, after
         before, block = block, after
-
-
-def _with_line_feeds(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Turns CRLF and CR into LF. Python is slow to search for two bytes, so it first checks for one."""
-    after_return = False
-    for chunk in filter(None, chunks):
-        rest = chunk.removeprefix(b"\n") if after_return else chunk
-        after_return = chunk.endswith(b"\r")
-        if b"\r" in rest:
-            rest = rest.replace(b"\r\n", b"\n") if stringzilla.contains(rest, b"\r\n") else rest
-            rest = rest.replace(b"\r", b"\n")
-        yield rest
 
 
 def _count_lines(data: bytes) -> int:

@@ -82,10 +82,10 @@ class Application:
 
     def feed(self, message: messages.ListenerMessage) -> Found:
         match message:
-            case messages.TasksSucceeded():
-                self.summaries.tasks_ended(message.tasks)
+            case messages.TasksEnded():
+                yield from self._tasks_ended(message.tasks)
             case messages.TaskEnd():
-                yield from self._task_ended(message)
+                yield from self._tasks_ended([message])
             case messages.LogStart():
                 self._version = message.spark_version
             case messages.EnvironmentUpdate():
@@ -209,10 +209,11 @@ class Application:
             raw=redact(message.job_result.exception.message or ""),
         )
 
-    def _task_ended(self, message: messages.TaskEnd) -> Found:
-        self.summaries.tasks_ended([message])
-        if message.task_end_reason.reason not in _NOT_FAILURES:
-            yield from self._failed_tasks.add(self._task_failed(message))
+    def _tasks_ended(self, tasks: list[messages.TaskEnd]) -> Found:
+        self.summaries.tasks_ended(tasks)
+        for task in tasks:
+            if task.task_end_reason.reason not in _NOT_FAILURES:
+                yield from self._failed_tasks.add(self._task_failed(task))
 
     def _task_failed(self, message: messages.TaskEnd) -> events.TasksFailed:
         task, end = message.task_info, message.task_end_reason

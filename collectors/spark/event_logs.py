@@ -1,6 +1,6 @@
 """Reads one application's event log as it grows, rolls and is renamed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,8 +74,8 @@ class EventLog:
         events = list(self._feed([self._tail.rest()], is_last=True))
         return [*events, *(self._application.unfinished_stages() if self._application else ())]
 
-    def _feed(self, lines: Iterable[bytes], is_last: bool = False) -> Iterator[Event]:
-        self._early += decode_lines(lines, lambda _: metrics.LOG_PROBLEMS.inc(), lambda _: None)
+    def _feed(self, lines: list[bytes], is_last: bool = False) -> Iterator[Event]:
+        self._early += decode_lines(lines, lambda *_: metrics.LOG_PROBLEMS.inc(), lambda _: None)
         if self._application is None:
             app_id = app_id_in(self._early)
             if not (app_id or is_last or len(self._early) >= BEFORE_THE_START):

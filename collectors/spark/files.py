@@ -1,11 +1,11 @@
-"""Reads Spark event logs, line by line."""
+"""Reads Spark event logs."""
 
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from collectors.files.limits import MAX_LINE_CHARS, MIB
+from collectors.files.lines import line_batches
 from collectors.files.source import Source
 from collectors.spark import messages
 from collectors.spark.application import Application
@@ -65,33 +65,17 @@ def app_id_of(file_name: str) -> str:
     return rolled["app_id"] if rolled else name
 
 
-def _lines(source: Source) -> Iterator[bytes]:
-    """The lines as bytes. A log as Spark wrote it is not decoded, which would take twice as long."""
-    with source.open_bytes() as plain:
-        if not (head := plain.peek()).startswith(b'{"Event"') or b"\r" in head:
-            yield from map(str.encode, source.lines())
-            return
-        while line := plain.readline(MAX_LINE_CHARS):
-            source.line_number += 1
-            if len(line) < MAX_LINE_CHARS or line.endswith(b"\n"):
-                yield line
-                continue
-            source.problem(f"longer than {MAX_LINE_CHARS // MIB} MiB")
-            while line and not line.endswith(b"\n"):
-                line = plain.readline(MAX_LINE_CHARS)
-    source.line_number = 0
-
-
 def _messages(source: Source) -> Iterator[messages.ListenerMessage]:
     def count(kind: str) -> None:
         source.report.unused[kind.rpartition(".")[2][:80]] += 1
 
-    return decode_lines(_lines(source), source.problem, count)
+    for lines in line_batches(source):
+        yield from decode_lines(lines, source.problem, count)
 
 
 def _before_tasks(stream: Iterator[messages.ListenerMessage]) -> Iterator[messages.ListenerMessage]:
     """The messages among which the application's start must be, if the file has it."""
     for message in islice(stream, BEFORE_THE_START):
         yield message
-        if isinstance(message, messages.TasksSucceeded):
+        if isinstance(message, messages.TasksEnded):
             return

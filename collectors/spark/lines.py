@@ -1,56 +1,65 @@
 """Decodes the lines of an event log. Nearly all are about tasks, so those take a shorter way."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from operator import itemgetter
 
 import msgspec
+from stringzilla import index, rindex
 
 from collectors.spark import messages
 
-_TASK_START = b'{"Event":"SparkListenerTaskStart"'
-_TASK_END = b'{"Event":"SparkListenerTaskEnd"'
-_BATCH = 256
+_TASK = b'{"Event":"SparkListenerTask'
+_TASK_START = _TASK + b'Start"'
+_OPENING = itemgetter(slice(len(_TASK)))
 
 _decode_task = msgspec.json.Decoder(messages.TaskEnd).decode
 
 
 def decode_lines(
-    lines: Iterable[bytes], on_problem: Callable[[str], None], on_unused: Callable[[str], None]
+    lines: list[bytes], on_problem: Callable[[str, int], None], on_unused: Callable[[str], None]
 ) -> Iterator[messages.ListenerMessage]:
-    """Yields the messages in order, with tasks that succeeded one after the other as one.
+    """Yields the messages in order, with tasks that ended one after the other as one.
 
-    A task's start is passed over. So are the accumulables of a success, which are most of a log's bytes.
+    A task's start is passed over. A problem comes with the number of its line among these, from 1.
     """
-    tasks: list[messages.TaskEnd] = []
-    for line in lines:
-        if line.startswith(_TASK_START) and line.endswith(b"}\n"):
-            continue
-        if task := line.startswith(_TASK_END) and _success(line):
-            tasks.append(task)
-            if len(tasks) < _BATCH:
-                continue
-        if tasks:
-            yield messages.TasksSucceeded(tasks)
-            tasks = []
-        if task or not (b"{" in line or b"}" in line):
-            continue
-        try:
-            message = messages.decode(line.decode(errors="replace"))
-        except messages.UnreadableMessage as error:
-            on_problem(str(error))
-            continue
-        if isinstance(message, str):
-            on_unused(message)
+    first = 1
+    for opening, group in groupby(lines, _OPENING):
+        alike = list(group)
+        if opening == _TASK and (tasks := _ended_tasks(alike)):
+            yield messages.TasksEnded(tasks)
         else:
-            yield message
-    if tasks:
-        yield messages.TasksSucceeded(tasks)
+            for number, line in enumerate(alike, first):
+                try:
+                    message = _message(line)
+                except messages.UnreadableMessage as error:
+                    on_problem(str(error), number)
+                    continue
+                if isinstance(message, str):
+                    on_unused(message)
+                elif message:
+                    yield message
+        first += len(alike)
 
 
-def _success(line: bytes) -> messages.TaskEnd | None:
-    """Decodes a task without what lies between its times and its metrics. None unless it succeeded."""
-    times, metrics = line.find(b',"Accumulables":[', 200), line.rfind(b',"Task Metrics":{')
+def _ended_tasks(lines: list[bytes]) -> list[messages.TaskEnd]:
+    """Decodes only the tasks' times and metrics. What lies between those is most of a log's bytes.
+
+    It gives nothing unless every line is a task's start, or its end as Spark usually writes it.
+    """
     try:
-        task = _decode_task(line[:times] + b"}" + line[metrics:] if 0 < times < metrics else line)
+        return [
+            _decode_task(
+                line[: index(line, b',"Accumulables":[')] + b"}" + line[rindex(line, b',"Task Metrics":{') :]
+            )
+            for line in lines
+            if not (line.startswith(_TASK_START) and line.endswith(b"}\n"))
+        ]
     except (ValueError, RecursionError):
+        return []
+
+
+def _message(line: bytes) -> messages.ListenerMessage | str | None:
+    if (line.startswith(_TASK_START) and line.endswith(b"}\n")) or not (b"{" in line or b"}" in line):
         return None
-    return task if task.task_end_reason.reason == "Success" else None
+    return messages.decode(line.decode(errors="replace"))

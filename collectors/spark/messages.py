@@ -14,7 +14,6 @@ Int = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 _SQL = "org.apache.spark.sql.execution.ui.SparkListenerSQL"
 _IRREGULAR = {
     "id": "ID",
-    "executor_cpu_time": "Executor CPU Time",
     "jvm_gc_time": "JVM GC Time",
     "resource_profile_id": "Resource Profile Id",
 }
@@ -94,10 +93,9 @@ class InputMetrics(SparkStruct, frozen=True):
 
 
 class TaskMetrics(SparkStruct, frozen=True):
-    """Times are in milliseconds, but the CPU's is in nanoseconds."""
+    """Times are in milliseconds."""
 
     executor_run_time: int = 0
-    executor_cpu_time: int = 0
     jvm_gc_time: int = 0
     memory_bytes_spilled: int = 0
     disk_bytes_spilled: int = 0
@@ -202,7 +200,7 @@ class TaskEnd(ListenerMessage, frozen=True):
     task_metrics: TaskMetrics | None = None
 
 
-class TasksSucceeded(ListenerMessage, frozen=True):
+class TasksEnded(ListenerMessage, frozen=True):
     """No message of Spark's: the tasks of a log are handed on many at a time."""
 
     tasks: list[TaskEnd]

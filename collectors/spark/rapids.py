@@ -1,7 +1,7 @@
 """Reads what the RAPIDS Accelerator adds to a stage: its GPU metrics, and the operators left on the CPU."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
@@ -44,7 +44,7 @@ _PLAN = msgspec.json.Decoder(PlanNode)
 
 def gpu_figures(accumulables: Iterable[Accumulable]) -> dict[str, int]:
     """The fields of a `StageSummary` that come from RAPIDS' task metrics."""
-    figures = Counter[str]()
+    figures: dict[str, int] = defaultdict(int)
     for each in accumulables:
         if (name := _FIGURES.get(each.name or "")) is None:
             continue

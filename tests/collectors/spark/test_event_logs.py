@@ -96,6 +96,19 @@ def test_broken_and_unknown_lines_cost_only_themselves(save, plain):
     assert (report.problem_count, report.unused["Custom"]) == (3, 1)
 
 
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_a_line_that_is_too_long_or_a_task_cut_short_is_named(save, plain, end, monkeypatch):
+    monkeypatch.setattr("collectors.files.lines.MAX_LINE_CHARS", 300_000)
+    lines = plain.splitlines()
+    at = next(n for n, line in enumerate(lines) if b'"SparkListenerTaskEnd"' in line)
+    cut = lines[at][: lines[at].index(b',"Task Info"')] + b',"Task Info":{"Accumulables":[{}'
+    path = save(end.join([*lines[:at], b"x" * 900_000, cut, *lines[at:]]))
+    assert events_in(path) == events_in(save(plain, "clean"))
+    too_long, broken = read(path)[1][0].problems
+    assert too_long.startswith(f"line {at + 1}: longer than")
+    assert broken.startswith(f"line {at + 2}: ")
+
+
 def test_spark_1_leaves_out_times_and_fields(save):
     failed = {
         "Event": "SparkListenerJobEnd",

@@ -19,7 +19,6 @@ final class TaskSummary {
   private long succeeded;
   private long busyMs;
   private long runMs;
-  private long cpuMs;
   private long gcMs;
   private long inputBytes;
   private long shuffleReadBytes;
@@ -63,7 +62,6 @@ final class TaskSummary {
         .put("slowest", tasks)
         .put("busy_ms", busyMs)
         .put("run_ms", Math.max(runMs, 0))
-        .put("cpu_ms", Math.max(cpuMs, 0))
         .put("gc_ms", Math.max(gcMs, 0))
         .put("input_bytes", Math.max(inputBytes, 0))
         .put("shuffle_read_bytes", Math.max(shuffleReadBytes, 0))
@@ -74,7 +72,6 @@ final class TaskSummary {
 
   private void addToSums(TaskMetrics metrics) {
     runMs += metrics.executorRunTime();
-    cpuMs += metrics.executorCpuTime() / 1_000_000;
     gcMs += metrics.jvmGCTime();
     inputBytes += metrics.inputMetrics().bytesRead();
     shuffleReadBytes += metrics.shuffleReadMetrics().totalBytesRead();
@@ -106,7 +103,6 @@ final class TaskSummary {
       this.json =
           new Json()
               .put("executor", task.executorId())
-              .put("launched_ms", task.launchTime())
               .put("duration_ms", duration)
               .put("read_bytes", Math.max(bytes, 0))
               .put("read_records", Math.max(records, 0));
