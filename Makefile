@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The one that .ci/run installs is optimised, as the images' is. One from pyenv is a fifth slower.
+PYTHON ?= $(or $(wildcard .services/python/bin/python3),python3)
 FUZZ_SECONDS ?= 120
 # Twice the cores of a small machine, since many tests wait for a service.
 WORKERS ?= 4
