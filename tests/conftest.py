@@ -1,17 +1,18 @@
 import gc
 import os
 import shutil
+import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
-from gpusleuth.cli.demo import demo
 from gpusleuth.simulator import Fleet
 from schemas.settings import Settings
 from sinks.clickhouse import existing_store, open_store
 from tests.scenarios import correlate, events_in
+from tests.services.roles import GPUSLEUTH
 from tests.services.sharing import built_once
 
 pytest_plugins = [
@@ -85,14 +86,26 @@ def blank_store(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo_store(tmp_path_factory, blank_store):
+def after_demo(tmp_path_factory):
+    """A folder in which `gpusleuth demo --files evidence` has run. What it printed is in `printed.txt`."""
+
+    def run_demo(folder):
+        folder.mkdir()
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("GPUSLEUTH_")}
+        environment |= {"XDG_DATA_HOME": str(folder), "COLUMNS": "100"}
+        command = [*GPUSLEUTH, "demo", "--files", "evidence"]
+        ran = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        assert ran.returncode == 0, ran.stderr
+        (folder / "printed.txt").write_text(ran.stderr + ran.stdout)
+
+    return built_once(tmp_path_factory, "demo", run_demo)
+
+
+@pytest.fixture(scope="session")
+def demo_store(after_demo):
     """The folder of a store that the command `demo` has filled."""
-
-    def fill(folder):
-        shutil.copytree(blank_store, folder, symlinks=True)
-        demo(store=str(folder))
-
-    return built_once(tmp_path_factory, "demo-store", fill)
+    [folder] = after_demo.glob("gpusleuth/demo-*")
+    return folder
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import re
 import shlex
 import shutil
 import sys
-from importlib.metadata import Distribution
+import sysconfig
+from importlib.metadata import Distribution, distribution
 from pathlib import Path
 
 from benchmarks.rig import ROOT
@@ -16,15 +17,21 @@ _PREFIX = "/opt/gpusleuth"
 
 
 class Image:
-    """The last stage's RUN steps are left out, since they would add a user to this machine."""
+    """The last stage's RUN steps are left out, since they would add a user to this machine.
 
-    def __init__(self, name, folder):
+    The packages in `linked` are taken from this environment, to spare pip their unpacking. It must ask for each.
+    """
+
+    def __init__(self, name, folder, linked=()):
         self.prefix, self.environment, self.user = folder / _PREFIX[1:], {}, "root"
-        self._folder = folder
+        self._folder, self._build_log = folder, ""
+        for package in linked:
+            _link(package, Path(sysconfig.get_path("purelib", "venv", {"base": self.prefix})))
         _copy_context(folder / "context")
         text = (ROOT / f"deploy/images/{name}.Dockerfile").read_text().replace("\\\n", "")
         for step, rest in re.findall(r"^(\w+) (.*)", text, re.MULTILINE):
             getattr(self, f"_{step.lower()}")(rest)
+        assert set(linked) - set(re.findall(r"already satisfied: ([\w-]+)", self._build_log)) == set()
 
     @property
     def packages(self):
@@ -54,7 +61,8 @@ class Image:
         if self._stage:
             script = script.replace(_PREFIX, str(self.prefix)).replace(" install ", " install --no-compile ")
             path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-            output("sh", "-c", script, cwd=self._here, env=os.environ | {"PATH": path, "PYTHONPATH": ""})
+            environment = os.environ | {"PATH": path, "PYTHONPATH": ""}
+            self._build_log += output("sh", "-c", script, cwd=self._here, env=environment)
 
     def _env(self, rest):
         for name, value in (each.split("=", 1) for each in shlex.split(rest)):
@@ -73,6 +81,17 @@ class Image:
     def _inside(self, stage, path):
         """A virtual environment cannot be moved, so all stages have theirs in one place."""
         return self._folder / ("" if path.startswith(_PREFIX) else f"stage-{stage}") / path.lstrip("/")
+
+
+def _link(package, site_packages):
+    for file in distribution(package).files:
+        source, target = file.locate(), site_packages / file
+        if file.parts[0] != ".." and source.exists() and not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                target.hardlink_to(source)
+            except OSError:  # They are on different file systems.
+                shutil.copy2(source, target)
 
 
 def _copy_context(target):

@@ -25,9 +25,9 @@ from tests.services.roles import ready, said
 pytestmark = [pytest.mark.install, pytest.mark.kafka, pytest.mark.helm, pytest.mark.prometheus]
 
 
-def built(name, tmp_path_factory):
+def built(name, tmp_path_factory, linked=()):
     folder = tmp_path_factory.mktemp(name)
-    yield Image(name, folder)
+    yield Image(name, folder, linked)
     shutil.rmtree(folder)
 
 
@@ -38,7 +38,8 @@ def agent(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    yield from built("gpusleuth", tmp_path_factory)
+    largest = ("chdb", "chdb-core", "kubernetes", "numpy", "pandas", "pyarrow")
+    yield from built("gpusleuth", tmp_path_factory, linked=largest)
 
 
 @pytest.fixture(scope="module")

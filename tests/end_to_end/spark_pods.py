@@ -59,16 +59,13 @@ class SparkOnPods:
             "spark.ui.enabled": "false",
         } | settings
         self._folder = folder
-        self._environment = {
-            "SPARK_HOME": str(self._home),
-            "SPARK_LOCAL_IP": "127.0.0.1",
-            "PYSPARK_PYTHON": sys.executable,
-        }
+        self._environment = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
         self.driver = start(
             sys.executable,
             Path(__file__).with_name("job.py"),
             json.dumps(settings),
             KUBECONFIG=str(plane.kubeconfig("admin")),
+            SPARK_HOME=str(self._home),  # Executors would compile pyspark from the zip file there.
             **self._environment,
         )
 

@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -15,10 +16,12 @@ from tests.manual.pages import PAGES
 from tests.manual.transcripts import assert_prints, transcript
 
 
-@pytest.mark.clickhouse
 @pytest.mark.parametrize("page", ["docs/start/job-died.md", "docs/start/last-month.md"])
-def test_each_command_prints_what_the_page_shows(page, tmp_path):
-    steps = transcript(page)
+def test_each_command_prints_what_the_page_shows(page, after_demo, tmp_path):
+    (first, shown), *steps = transcript(page)
+    assert first == "gpusleuth demo --files evidence"
+    assert_prints(shown, (after_demo / "printed.txt").read_text())
+    shutil.copytree(after_demo / "evidence", tmp_path / "evidence")
     script = [
         "set -e; exec 2>&1",
         f'gpusleuth() {{ {shlex.quote(sys.executable)} -m gpusleuth "$@"; }}',

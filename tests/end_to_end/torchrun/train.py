@@ -12,9 +12,8 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
-from quick_torch import torch
-
-dist = torch.distributed
+import torch
+import torch.distributed as dist
 
 FAULT, FAULTY_RANK = sys.argv[1], int(sys.argv[2])
 STEPS, FAULTY_STEP = 6, 3
@@ -66,7 +65,7 @@ def train():
         logging.info("step %d loss %.3f", step, 1 / (step + 1))
 
 
-logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+logging.basicConfig(force=True, level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 dist.init_process_group("gloo", timeout=TIMEOUT)
 try:
     train()
