@@ -3,6 +3,7 @@
 import pytest
 
 _MARKER_OF_FIXTURE = {
+    "after_demo": "clickhouse",
     "blank_store": "clickhouse",
     "broker_address": "kafka",
     "own_broker": "kafka",
@@ -27,15 +28,23 @@ def pytest_collection_modifyitems(items):
         for fixture in _MARKER_OF_FIXTURE.keys() & item.fixturenames:
             item.add_marker(_MARKER_OF_FIXTURE[fixture])
     on_the_plane = {_file(each) for each in items if "shared_plane" in each.fixturenames}
-    marked = {_file(each) for each in items if _is_slow(each)}
     for item in items:
         item.add_marker(pytest.mark.xdist_group("plane" if _file(item) in on_the_plane else _file(item)))
+    places = _places(items)
+    items.sort(key=lambda item: places[_file(item)])
 
-    def place(item):
-        file = _file(item)
-        return _LONGEST.index(file) if file in _LONGEST else len(_LONGEST) + (file not in marked)
 
-    items.sort(key=place)
+def _places(items):
+    """Files that wait for services are spread among those that compute, or at times all workers would wait."""
+    waiting = sorted({_file(each) for each in items if _is_slow(each)} - {*_LONGEST})
+    others = {_file(each) for each in items} - {*_LONGEST, *waiting}
+    on_a_store = sorted(others & {_file(each) for each in items if each.get_closest_marker("clickhouse")})
+    return (
+        {file: at - len(_LONGEST) for at, file in enumerate(_LONGEST)}
+        | {file: 0.8 * at / len(waiting) for at, file in enumerate(waiting)}
+        | dict.fromkeys(others, 1)  # These are short, so they can fill the gaps at the end.
+        | {file: at / len(on_a_store) for at, file in enumerate(on_a_store)}
+    )
 
 
 def _file(item):
