@@ -30,10 +30,11 @@ _DAY_ENDS = datetime(2026, 11, 3, 10, tzinfo=UTC)
 _REPORTS = {
     "incidents --state open": "what is still wrong",
     "cost --by label:team": "who pays, by a simulated bill",
+    "cost --by cause": "which failures cost the most",
     "goodput --by label:team": "how much GPU time was productive",
     "idle": "who holds GPUs without using them",
     "capacity --waiting": "why pods wait beside free GPUs",
-    "advise": "what would save money",
+    "advise": "what would save money, and how often to checkpoint",
     "sharing": "who suffered from a neighbour",
     "health": "which cards to replace, drain or reset",
     "health --nodes": "which nodes keep failing",

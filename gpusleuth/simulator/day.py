@@ -1,4 +1,7 @@
-"""The demo's simulated day: two hours of normal life on some thirty nodes, and the failures among them."""
+"""The demo's simulated day: two hours of normal life on some thirty nodes, and the failures among them.
+
+The cluster's records begin some days earlier, and have one failure in that time.
+"""
 
 import itertools
 from collections.abc import Callable
@@ -20,6 +23,7 @@ from gpusleuth.simulator.scenarios import (
     FailureSite,
     Scenario,
     a_card_is_reset_early,
+    a_job_was_evicted_days_ago,
     a_neighbour_takes_the_memory,
     a_node_goes_silent,
     an_ecc_error_kills_one_rank,
@@ -90,6 +94,7 @@ def write_fleet(folder: Path, *, seed: int = 1, end: datetime | None = None) -> 
     usage_patterns.a_neighbour_slows_a_server(fleet, next(gpu for gpu in shared.gpus if not gpu.is_used))
     usage_patterns.servers_have_slices(fleet, sliced)
     expected.append(a_card_is_reset_early(failing[an_ecc_error_kills_one_rank]))
+    expected.append(a_job_was_evicted_days_ago(fleet, spare()))
     fleet.write(folder, until=_LENGTH.total_seconds(), step="2m")
     return expected
 
@@ -119,8 +124,11 @@ def _normal_life(fleet: Fleet, spare: Callable[[], SimulatedGpu], cpu_node: Simu
     surplus.gpus[0].logs_xid(45, at="75m2s", pid=surplus.pid)
 
     training = fleet.job_set("research", "reward-model")
-    for _ in range(4):
-        training.pod(on=spare(), at="-4h").gpus[0].throttles(Throttle.POWER_CAP, at="10m", until="100m")
+    ranks = [training.pod(on=spare(), at="-4h") for _ in range(4)]
+    for rank in ranks:
+        rank.gpus[0].throttles(Throttle.POWER_CAP, at="10m", until="100m")
+    for n in range(1, 12):  # Far more often than its risk calls for.
+        ranks[0].saves_checkpoint(step=4_000 + 100 * n, at=10 * n * MINUTE)
 
     once_faulted = spare()
     once_faulted.logs_xid(31, at="-6d")

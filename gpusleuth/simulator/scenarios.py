@@ -10,8 +10,11 @@ from gpusleuth.simulator.nodes import SimulatedGpu, SimulatedNode
 from gpusleuth.simulator.pods import SimulatedPod
 
 MINUTE = 60
+DAY = 24 * 60 * MINUTE
 POOL_LABEL = "eks.amazonaws.com/nodegroup"
 TRAINING_POOL = {POOL_LABEL: "h100"}
+
+_LOW_ON_DISK = "The node was low on resource: ephemeral-storage. Threshold quantity: 90Gi, available: 71Gi. "
 
 
 @dataclass(frozen=True)
@@ -166,9 +169,16 @@ def serving_preempts_a_sweep(site: FailureSite) -> ExpectedIncident:
 
 def a_full_disk_evicts_a_job(site: FailureSite) -> ExpectedIncident:
     pod = site.fleet.job("speech", "tts-export").pod(on=site.gpu, at="-20m")
-    message = "The node was low on resource: ephemeral-storage. Threshold quantity: 90Gi, available: 71Gi. "
-    pod.is_evicted(at=site.at, by="kubelet", message=message)
+    pod.is_evicted(at=site.at, by="kubelet", message=_LOW_ON_DISK)
     return site.expect("evicted", [pod])
+
+
+def a_job_was_evicted_days_ago(fleet: Fleet, gpu: SimulatedGpu) -> ExpectedIncident:
+    """Quiet days follow it. Without them the fleet's rate of failure would be that of its bad day."""
+    at = -5 * DAY
+    pod = fleet.job("speech", "lexicon-build").pod(on=gpu, at=at - 10 * MINUTE)
+    pod.is_evicted(at=at, by="kubelet", message=_LOW_ON_DISK)
+    return ExpectedIncident("evicted", gpu.node.name, None, (pod.key,), ())
 
 
 def a_node_goes_silent(site: FailureSite) -> ExpectedIncident:

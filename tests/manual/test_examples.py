@@ -18,7 +18,7 @@ ON_THE_STORE |= {"goodput", "ack", "silence", "migrate"}
 # An example that names a store of its own would open that folder on this machine.
 ON_OURS = (each for each in [*typed_commands(), *mentioned_commands()] if "--store" not in each)
 COMMANDS = sorted({tuple(each) for each in ON_OURS if each[0] in ON_THE_STORE})
-WITH_OUTPUT = ("why", "catalog", "cost", "goodput", "idle", "capacity", "health", "recipes")
+WITH_OUTPUT = ("why", "catalog", "cost", "goodput", "checkpoints", "idle", "capacity", "health", "recipes")
 
 
 @pytest.fixture(scope="module")

@@ -10,10 +10,18 @@ SHOWN = {
     "timeline": ["fell off the bus"],
     "incidents": ["gpu_hardware", "idle_gpu", "zombie_allocation", "underused_gpu"],
     "cost": ["Cost (USD)", "perception", "(unallocated)", "matches no node's provider id"],
+    "cost --by cause": ["stalled", "gpu_hardware"],
     "goodput": ["Start-up", "perception", "upper bound"],
     "idle": ["idle", "zombie", "underused", "hollow", "user-17"],
     "capacity": ["Kueue has not admitted it", "more than any node has", "not together"],
-    "advise": ["Drain and remove", "Stop vision/scratch", "1g.10gb", "Let Kueue admit", "sft-70b can start"],
+    "advise": [
+        "Drain and remove",
+        "Save a checkpoint of research/reward-model",
+        "Stop vision/scratch",
+        "1g.10gb",
+        "Let Kueue admit",
+        "sft-70b can start",
+    ],
     "sharing": ["mig 3g.40gb", "had taken", "fell from 84% to 42%", "NVIDIA_VISIBLE_DEVICES=all"],
     "health": ["1 to replace, 1 to drain, 1 to reset, 2 to watch"],
     "health --nodes": ["after a repair"],
@@ -25,7 +33,7 @@ SHOWN = {
 @pytest.mark.slow
 def test_the_demo_finds_every_cause_and_shows_every_report_in_a_store_of_its_own(run, tmp_path, monkeypatch):
     out = run("demo").out
-    assert "23 incidents of 19 causes, and 4 conditions, all simulated" in out
+    assert "24 incidents of 19 causes, and 4 conditions, all simulated" in out
     assert not (tmp_path / "store").exists()
 
     export, *suggested = (
@@ -35,7 +43,7 @@ def test_the_demo_finds_every_cause_and_shows_every_report_in_a_store_of_its_own
     monkeypatch.setenv(*export[1].split("=", 1))
     with open_store(Settings(), serve=True):  # which spares each command the store's start
         shown = {
-            arguments[0] + " --nodes" * ("--nodes" in arguments): run(*arguments)
+            whole if (whole := " ".join(arguments)) in SHOWN else arguments[0]: run(*arguments)
             for _, *arguments in suggested
         }
     assert shown.keys() == SHOWN.keys()

@@ -64,8 +64,8 @@ def test_another_seed_gives_other_ids():
 def test_the_day_plants_every_cause_on_a_node_of_its_own(day):
     folder, planted = day
     causes = Counter(story.cause for story in planted)
-    assert (len(causes), causes["gpu_hardware"], len(planted)) == (19, 2, 23)
-    assert len({story.node for story in planted}) == 21
+    assert (len(causes), causes["gpu_hardware"], len(planted)) == (19, 2, 24)
+    assert len({story.node for story in planted}) == 22
     pods = [line["object"] for line in watch(folder, "pods")]
     nodes = {"{namespace}/{name}".format_map(pod["metadata"]): pod["spec"].get("nodeName") for pod in pods}
     for story in planted:
@@ -98,6 +98,7 @@ def test_holder_labels_agree_with_the_pods_lifetimes(day):
         name
         for name, pod in pods.items()
         if "startTime" in pod["status"]
+        and not name.startswith("lexicon-build")  # It ended days before the readings.
         and any("nvidia.com/" in each for each in pod["spec"]["containers"][0]["resources"]["limits"])
     }
     for one in held:
