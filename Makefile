@@ -48,6 +48,7 @@ bench: $(INSTALLED) $(QUIX)
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.pipeline --nodes 400 --partitions 1 --history 10800 --backlog 600 --against
 	$(BIN)/python -m benchmarks.stage_scaling
+	$(BIN)/python -m benchmarks.long_runs
 	$(BIN)/python -m benchmarks.sample_sink
 	$(BIN)/python -m benchmarks.rollups
 	$(BIN)/python -m benchmarks.blind_fleet

@@ -2,7 +2,7 @@
 
 import heapq
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from datetime import datetime, timedelta
 
 from schemas.correlation import Correlation
@@ -137,9 +137,9 @@ class Correlator:
         if memory.review_at <= now and len(step.sent) == sent:
             self._expire(memory, now, step)
 
-    def _run(self, memory: KeyMemory, now: datetime) -> Findings:
+    def _run(self, memory: KeyMemory, now: datetime, expired: Set[str] = frozenset()) -> Findings:
         return self._stages[_stage_name(memory.key)](
-            SubjectFacts(*memory.key, memory.sorted_facts(), self._settings, Tick(now))
+            SubjectFacts(*memory.key, memory.sorted_facts(), self._settings, Tick(now), expired)
         )
 
     def _evaluate(self, memory: KeyMemory, now: datetime, step: Step) -> None:
@@ -191,8 +191,9 @@ class Correlator:
     def _expire(self, memory: KeyMemory, now: datetime, step: Step) -> None:
         """Drops old facts. The outputs that the rest give count as sent, so expiry changes no incident."""
         horizon = self._settings.horizon
-        findings = self._run_or_nothing(memory, now, step)
-        young = {id for id, entry in memory.facts.items() if now < expiry(entry, horizon)} - findings.obsolete
+        expired = {id for id, entry in memory.facts.items() if now >= expiry(entry, horizon)}
+        findings = self._run_or_nothing(memory, now, step, expired)
+        young = memory.facts.keys() - expired - findings.obsolete
         # A pinned fact may be renewed for months, and must not keep alive the old groups that it is in.
         recent = {id for id in young if id not in findings.pinned or _began_after(memory, id, now - horizon)}
         kept = young.union(findings.pinned, *(group for group in findings.fact_groups if group & recent))
@@ -209,9 +210,11 @@ class Correlator:
         if not memory.sent and all(isinstance(each, Stub) for each in memory.sorted_facts()):
             memory.review_at = min((expiry(each, horizon) for each in memory.facts.values()), default=NEVER)
 
-    def _run_or_nothing(self, memory: KeyMemory, now: datetime, step: Step) -> Findings:
+    def _run_or_nothing(
+        self, memory: KeyMemory, now: datetime, step: Step, expired: Set[str] = frozenset()
+    ) -> Findings:
         try:
-            return self._run(memory, now)
+            return self._run(memory, now, expired)
         except Exception:
             _report(memory.key, step)
             return Findings()

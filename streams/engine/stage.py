@@ -1,7 +1,7 @@
 """Defines a stage: a pure function from all the facts about a subject to what follows from them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -13,7 +13,7 @@ from schemas.events.alerts import Canary
 from schemas.facts import Fact
 from schemas.incidents import Incident
 from streams.catalog import Catalog, catalog_for
-from streams.engine.conclusions import Conclusion, Stub, Tick
+from streams.engine.conclusions import Conclusion, ExpiredRuns, Stub, Tick
 
 F = TypeVar("F")
 
@@ -22,13 +22,17 @@ _IN_ORDER = attrgetter("time", "id")
 
 @dataclass
 class SubjectFacts:
-    """The facts about one subject, in order of id, so that the order of arrival cannot show."""
+    """The facts about one subject, in order of id, so that the order of arrival cannot show.
+
+    `expired` has the ids of those past the horizon, but only while the correlator asks which can go.
+    """
 
     cluster: str
     subject: str
     all: list[Fact]
     settings: Correlation
     tick: Tick
+    expired: Set[str] = frozenset()
 
     def __post_init__(self) -> None:
         self._by_kinds: dict[object, list[Any]] = {}
@@ -74,7 +78,8 @@ class Findings:
 
     `successors` maps the id that an incident would have, if it began with some fact, to the incident that
     does explain that fact. Each of the `fact_groups` is a set of fact ids that expire together or not at all.
-    The `pinned` ids never expire, and the `obsolete` ones can go at any age. `wake_at` is when a tick would
+    The `pinned` ids never expire, and the `obsolete` ones can go at any age. `stubs` take the place
+    of facts that go. `wake_at` is when a tick would
     change the outputs. Until some other fact changes, no fact of the `irrelevant` kinds would.
     """
 
@@ -83,7 +88,7 @@ class Findings:
     fact_groups: list[set[str]] = field(default_factory=list)
     pinned: set[str] = field(default_factory=set)
     obsolete: set[str] = field(default_factory=set)
-    stubs: list[Stub] = field(default_factory=list)
+    stubs: list[Stub | ExpiredRuns] = field(default_factory=list)
     wake_at: datetime | None = None
     irrelevant: tuple[type[Fact], ...] = ()
 

@@ -14,6 +14,7 @@ from streams.engine.conclusions.to_nodes import Placement, Termination
 from streams.engine.conclusions.to_servers import Outage
 from streams.engine.conclusions.to_workloads import (
     Checkpoints,
+    ExpiredRuns,
     Explanation,
     Exposure,
     GpuClock,
@@ -31,6 +32,7 @@ __all__ = [
     "AnyConclusion",
     "Checkpoints",
     "Conclusion",
+    "ExpiredRuns",
     "Explanation",
     "Exposure",
     "GpuClock",
@@ -73,6 +75,7 @@ AnyConclusion = (
     | PodDump
     | HangRequest
     | RecordedHang
+    | ExpiredRuns
     | Verdict
     | Impact
     | IncidentResolved

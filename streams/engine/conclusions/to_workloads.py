@@ -17,6 +17,7 @@ from schemas.ranks import RankGroup
 from streams.catalog.failure_modes import FailureMode
 from streams.engine.conclusions.conclusion import Conclusion
 from streams.engine.conclusions.pod_identity import Neighbour, PodIdentity
+from streams.engine.conclusions.to_incidents import Impact
 from streams.engine.conclusions.to_nodes import Termination
 
 
@@ -177,3 +178,16 @@ class RecordedHang(Conclusion, frozen=True, kw_only=True, tag="recorded_hang"):
     folders: dict[str, tuple[int, int]] = {}
     ranks: tuple[RankGroup, ...] = ()
     evidence: tuple[Evidence, ...]
+
+
+class ExpiredRuns(Conclusion, frozen=True, kw_only=True, tag="expired_runs"):
+    """What is kept of a crash loop's runs up to `time`, while their incident goes on.
+
+    `runs` counts them all, and `impact` is that of all but the first few, whose facts stay.
+    """
+
+    incident: str
+    pod_uid: str
+    runs: int
+    time: Time
+    impact: Impact

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from schemas.incidents import (
     CONFIDENCES,
-    LOST_SINCE,
     PODS_PER_PART,
     ROLES,
     AffectedApp,
@@ -25,7 +24,7 @@ from streams.catalog.amd_wording import action_on_amd, in_amd_terms, speaks_of_r
 from streams.engine.conclusions import Impact, IncidentAcknowledged, IncidentResolved, Retraction, Verdict
 from streams.engine.stage import Findings, SubjectFacts
 from streams.stages.common.evidence import in_order
-from streams.stages.common.lost_spans import condense
+from streams.stages.common.lost_work import summed_by_pod
 from streams.stages.incident.wording import BROKEN_MACHINE, with_text
 
 _MOST_EVIDENCE = 40
@@ -147,23 +146,14 @@ def _severity(verdict: Verdict, harmed: bool) -> Severity:
 
 
 def _pods(mentions: Iterable[AffectedPod]) -> tuple[AffectedPod, ...]:
-    """Lists each pod once, in its worst role: the origins first, and then in the order of failure."""
-    by_pod: defaultdict[tuple[str, str, str], list[AffectedPod]] = defaultdict(list)
-    for pod in mentions:
-        by_pod[pod.namespace, pod.name, pod.uid].append(pod)
+    """Lists each pod once: the origins first, and then in the order of failure."""
     pods = [
         replace(
-            min(same, key=lambda pod: ROLES.index(pod.role)),
-            failed_at=min(filter(None, (pod.failed_at for pod in same)), default=None),
-            failures=sum(pod.failures for pod in same),
-            gpu_hours_lost=round(sum(pod.gpu_hours_lost for pod in same), 3),
-            device_hours_lost=round(sum(pod.device_hours_lost for pod in same), 3),
-            lost_spans=condense(span for pod in same for span in pod.lost_spans),
-            lost_since=min(
-                (pod.lost_since for pod in same if pod.lost_since), key=LOST_SINCE.index, default=None
-            ),
+            pod,
+            gpu_hours_lost=round(pod.gpu_hours_lost, 3),
+            device_hours_lost=round(pod.device_hours_lost, 3),
         )
-        for _, same in sorted(by_pod.items())
+        for pod in summed_by_pod(mentions)
     ]
     return tuple(
         sorted(

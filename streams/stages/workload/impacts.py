@@ -13,7 +13,7 @@ from schemas.ranks import RankGroup, merged
 from streams.engine.conclusions import Impact, OwnerEvent, Placement, PodIdentity
 from streams.engine.stage import SubjectFacts
 from streams.stages.common.evidence import in_order
-from streams.stages.common.lost_spans import condense
+from streams.stages.common.lost_work import condense
 from streams.stages.workload.checkpoints import LossStarts
 from streams.stages.workload.losses import MOST_EVIDENCE, Loss
 from streams.stages.workload.runs import lost_runs

@@ -10,7 +10,7 @@ from schemas.facts import incident_subject
 from schemas.incidents import Cause, Evidence
 from schemas.vendors import is_uuid
 from streams.catalog.failure_modes import PENDING, SUDDEN, WAITED, Assessment, FailureMode
-from streams.engine.conclusions import Placement, Termination, Verdict
+from streams.engine.conclusions import ExpiredRuns, Placement, PodIdentity, Termination, Verdict
 from streams.engine.stage import SubjectFacts
 from streams.stages.common.evidence import in_order
 from streams.stages.common.incident_ids import incident_id, resolutions
@@ -55,6 +55,7 @@ def group_repeats(losses: list[Loss], facts: SubjectFacts) -> list[RepeatedFailu
     failures: list[RepeatedFailure] = []
     by_cause: defaultdict[Cause, list[RepeatedFailure]] = defaultdict(list)
     resolved = {incident: each.time for incident, each in resolutions(facts).items()}
+    went_on_until = {each.incident: each.time for each in facts.of(ExpiredRuns)}
     own = (loss for loss in losses if loss.follows is None and loss.incident is None)
     for loss in sorted(own, key=lambda loss: (loss.time, loss.id)):
         alike = by_cause[loss.assessment.cause]
@@ -63,7 +64,9 @@ def group_repeats(losses: list[Loss], facts: SubjectFacts) -> list[RepeatedFailu
             # Of equal times the first cited wins: a log is fetched after its exit, and must not rename it.
             root = min(loss.evidence, key=lambda each: (each.approximate, each.time))
             incident = incident_id(facts, root.event)
-            failure = RepeatedFailure(incident, root, loss.time, resolved.get(incident))
+            failure = RepeatedFailure(
+                incident, root, went_on_until.get(incident, loss.time), resolved.get(incident)
+            )
             alike.append(failure)
             failures.append(failure)
         failure.losses.append(loss)
@@ -136,7 +139,7 @@ def verdict_on(
         gpus=tuple(gpu for gpu in holder.gpus if is_uuid(gpu)) if holder else (),
         vendor=pod.vendor if pod else "nvidia",
         device=holder.device if holder else "",
-        finding=_finding(best, failure.losses),
+        finding=_finding(best, failure, facts),
         remedy=best.assessment.remedy or best.mode,
         setting_to_try=setting_to_try(best, started[-1].properties) if started else "",
         diagnosis=best.assessment.diagnosis.id if best.assessment.diagnosis else None,
@@ -179,11 +182,19 @@ def _most_specific(losses: list[Loss]) -> Loss:
     return next(loss for loss in reversed(losses) if (loss.pod, loss.mode, loss.harm) == alike)
 
 
-def _finding(best: Loss, losses: list[Loss]) -> str:
-    harmful = [loss for loss in losses if loss.harm]
+def _finding(best: Loss, failure: RepeatedFailure, facts: SubjectFacts) -> str:
+    harmful = [loss for loss in failure.losses if loss.harm]
     finding = best.assessment.finding
     differ = any(loss.pod != best.pod and loss.assessment.finding != finding for loss in harmful)
     # A dump shows only a container's last runs, so its own count can say more than the evidence does.
-    if best.termination and best.termination.run > sum(loss.pod == best.pod for loss in harmful):
+    if best.termination and best.termination.run > _runs_seen(best.termination.pod, failure, facts):
         finding += f" (run {best.termination.run})"
     return f"{finding}, or failed in a like way" if differ else finding
+
+
+def _runs_seen(pod: PodIdentity, failure: RepeatedFailure, facts: SubjectFacts) -> int:
+    times = [loss.time for loss in failure.losses if loss.harm and loss.pod == pod]
+    for expired in facts.of(ExpiredRuns):
+        if (expired.incident, expired.pod_uid) == (failure.id, pod.uid):
+            return expired.runs + sum(time > expired.time for time in times)
+    return len(times)

@@ -10,10 +10,11 @@ from schemas.events.pods import SparkRole
 from schemas.events.workloads import AppEnded, AppStarted, ExecutorAdded, ExecutorsNamed
 from schemas.facts import incident_subject
 from streams.catalog.failure_modes import FailureMode
-from streams.engine.conclusions import Exposure, Impact, Placement, PodAtRisk, Termination
+from streams.engine.conclusions import ExpiredRuns, Exposure, Impact, Placement, PodAtRisk, Termination
 from streams.engine.stage import Findings, SubjectFacts
 from streams.stages.common.incident_ids import incident_id, publish, resolutions
 from streams.stages.workload.checkpoints import keep_checkpoints
+from streams.stages.workload.crash_loops import CrashLoops
 from streams.stages.workload.explanations import apply_explanations, confirm_provisional
 from streams.stages.workload.flight_recorder.joining import apply_dumps
 from streams.stages.workload.hangs import find_hangs, with_hangs
@@ -42,10 +43,17 @@ def workload_stage(facts: SubjectFacts) -> Findings:
     failures = group_repeats(losses, facts)
 
     impacts = Impacts(facts, placements, losses)
+    loops = CrashLoops(facts, {loss: impacts.of(loss, loss.incident_id) for loss in losses})
+    findings.outputs += loops.impacts()
+    expired_runs, summed_up = loops.expire()
+    findings.stubs += expired_runs
     groups: defaultdict[str, set[str]] = defaultdict(set)
+    for runs in facts.of(ExpiredRuns):
+        groups[runs.incident].add(runs.id)
     for loss in losses:
+        if loss in summed_up:
+            continue
         incident = loss.incident_id
-        findings.outputs.append(impacts.of(loss, incident))
         findings.successors.update((incident_id(facts, each.event), incident) for each in loss.evidence)
         groups[incident] |= loss.basis | impacts.basis(loss)
     findings.outputs += [*_exposed(facts), *_to_their_application(facts), *answer_owner_requests(facts)]
