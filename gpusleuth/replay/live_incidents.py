@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 
 from prometheus_client import Counter
 
+from gpusleuth.queries.evidence import have_a_past
 from gpusleuth.queries.other_writers import OtherWriters
 from gpusleuth.replay.changes import late_after, live_periods
 from gpusleuth.replay.core import Replay
@@ -55,8 +56,7 @@ class LiveIncidents:
             return
         self._others.ignore(evidence)
         late = [each for each in evidence if now - each.until >= self._late]
-        long_lived = {each.subject for each in evidence if each.subject.startswith(_LONG_LIVED)}
-        if self._others.have_written(now) or late or long_lived - self._replay.subjects:
+        if self._others.have_written(now) or late or self._lacks_the_past_of(evidence):
             self._replay = self._load(now, late)
         else:
             self._save(self._replay.add(evidence, now))
@@ -66,6 +66,12 @@ class LiveIncidents:
             self._replay = self._load(now)
         else:
             self._save(self._replay.tick(now))
+
+    def _lacks_the_past_of(self, stored: Sequence[Event]) -> bool:
+        known = self._replay.subjects
+        new = [each for each in stored if each.subject.startswith(_LONG_LIVED) and each.subject not in known]
+        known.update(each.subject for each in new)
+        return bool(new) and have_a_past(self._store, self._settings.cluster, new)
 
     def _load(self, now: datetime, late: Sequence[Event] = ()) -> Replay:
         _RELOADS.inc()

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
 from gpusleuth.actions import resolve_incident
@@ -98,3 +99,15 @@ def test_imported_evidence_is_kept_when_more_arrives(up):
     up.receives(xid("later", time=ago()))
     [incident] = up.incidents
     assert [each.event for each in incident.evidence] == ["imported", "live", "later"]
+
+
+def test_only_a_node_with_a_past_that_is_not_in_memory_causes_a_reload(store):
+    ingest([xid("old", 13, time=ago(days=2))], load_settings())
+    up = Up(store)
+    reloads = REGISTRY.get_sample_value("gpusleuth_reloads_total")
+    up.receives(replace(xid("elsewhere", 13, time=ago()), node="gpu-new"))
+    assert REGISTRY.get_sample_value("gpusleuth_reloads_total") == reloads
+    up.receives(xid("again", 13, time=ago()))
+    assert REGISTRY.get_sample_value("gpusleuth_reloads_total") == reloads + 1
+    old, _, again = up.incidents
+    assert again.recurrence_of == old.id
