@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Protocol, TypeVar
 
 from gpusleuth.detectors.intervals import GIVE_UP, JITTER, Observability
-from gpusleuth.detectors.readings import CoverageRow
+from gpusleuth.detectors.observed import CoverageRow
 from gpusleuth.periods import Periods
 from gpusleuth.sql_files import load_sql
 from schemas.events import Event

@@ -34,7 +34,7 @@ _ByKey = defaultdict[tuple[Cause, str], list[Condition]]
 
 
 class Evaluator:
-    """Returns the events that bring the stored conditions into line with the samples, and writes nothing.
+    """Returns the events that bring the stored conditions into line with the samples, and stores none.
 
     All that it must remember is in the store, so what the caller fails to send is returned again.
     With `watches_the_fleet`, it is also a condition if no node reports at all, or one never begins to.

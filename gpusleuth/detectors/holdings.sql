@@ -1,31 +1,5 @@
--- `holdings` has a row for each holder of each device in each five minutes, with the means of that time.
---
--- Five minutes count only if the holder was there at their end, so that a verdict does not change as they fill.
-{since:DateTime64(6, 'UTC')} AS wanted_since,
-{until:DateTime64(6, 'UTC')} AS wanted_until,
+-- `holdings` has the rows of `steps`, each with what is known of its pod.
 _name -> if(match(_name, '^[0-9.]+$'), _name, lower(splitByChar('.', _name)[1])) AS short,
-steps AS (
-    SELECT
-        node, gpu, instance, toStartOfFiveMinutes(time) AS step,
-        holder.namespace AS seen_namespace, holder.pod AS seen_pod, holder.pod_uid AS seen_uid,
-        if(seen_pod = '' AND seen_uid = '', holder.process, '') AS process, holder.unallocated AS unallocated,
-        min(time) AS since, max(addMilliseconds(time, toInt64(step_s * 1000))) AS until,
-        max(model) AS its_model, max(`index`) AS its_index,
-        avg($device_utilization) AS busy,
-        avg(sm_activity) AS sm, avgIf(power_w, instance = '') AS watts,
-        max(if(tenants = 1, coalesce(holder.memory_mib, memory_used_mib), holder.memory_mib)) AS held_mib,
-        avg(holder.cpu_cores) AS cores, avg(holder.io_bytes_per_s) AS io,
-        min(tenants) AS fewest_tenants, max(memory_total_mib) AS total_mib,
-        avg(memory_used_mib / nullIf(memory_total_mib, 0)) AS fullness
-    FROM (
-        SELECT *, arrayUniq(arrayFilter(each -> each.2 != '' OR each.3 != '', arrayZip(holders.namespace, holders.pod, holders.pod_uid))) AS tenants
-        FROM gpu_samples
-        WHERE cluster = {cluster:String} AND time >= wanted_since AND time < wanted_until AND NOT approximate
-    )
-    ARRAY JOIN holders AS holder
-    GROUP BY node, gpu, instance, step, seen_namespace, seen_pod, seen_uid, process, unallocated
-    HAVING max(addMilliseconds(time, toInt64(step_s * 1500))) >= step + 300
-),
 -- A sample knows a pod by its name, or if its node agent could not find that, by its UID.
 lives AS (
     SELECT
@@ -33,7 +7,7 @@ lives AS (
         namespace AS known_namespace, pod AS known_pod, pod_uid AS known_uid, workload AS known_workload, labels,
         gpu_limit_mib, gpu_limit_fraction
     FROM pods
-    WHERE cluster = {cluster:String} AND ifNull(ended_at >= wanted_since - toIntervalDay(1), true)
+    WHERE cluster = {cluster:String} AND ifNull(ended_at >= {since:DateTime64(6, 'UTC')} - toIntervalDay(1), true)
 ),
 holdings AS (
     SELECT

@@ -73,6 +73,7 @@ def erase_events(connection: Connection, import_id: str, began: datetime) -> Non
 def erase_samples(connection: Connection, import_id: str, began: datetime) -> None:
     given = _parameters(import_id, began)
     delete(connection, "wear_rows", f"{_SINCE_IT_BEGAN} AND (cluster, gpu, hour) IN {_CARD_HOURS}", given)
+    delete(connection, "step_rows", f"(cluster, gpu, toStartOfHour(step)) IN {_CARD_HOURS}", given)
     again = f"(cluster, gpu, toStartOfHour(time)) IN {_CARD_HOURS}"
     connection.run(Command(f"INSERT INTO sample_rows SELECT * FROM sample_rows FINAL WHERE {again}", given))
 

@@ -18,7 +18,15 @@ _TABLES = {
     "events_days": ["event_rows", "event_copies", "import_rows"],
     "samples_days": ["sample_rows", "sample_copies"],
     "incidents_days": ["incident_parts", "incident_starts", "health_rows", "wear_rows"],
-    "usage_days": ["usage_rows", "pod_rows", "node_rows", "node_exit_rows", "bill_rows", "capacity_rows"],
+    "usage_days": [
+        "usage_rows",
+        "pod_rows",
+        "node_rows",
+        "node_exit_rows",
+        "bill_rows",
+        "capacity_rows",
+        "sample_hours",
+    ],
 }
 # A TTL is a 32-bit time. One past 2106 would wrap around into the past, and delete everything.
 _TTL = "toDateTime(least(stored_at + toIntervalDay({days}), toDateTime64('2106-01-01', 6, 'UTC')))"

@@ -36,6 +36,7 @@ GROUP BY gpu
 ORDER BY min(node), gpu
 """
 _HOUR_S = 3600
+_OF_ANOTHER_HOUR = 12
 _REACH = 1.5  # In steps: how far away a sample can change what another stands for.
 _USUAL_REACH_S = 90
 _SAMPLES_AT_ONCE = 200_000
@@ -55,18 +56,19 @@ class _CardHour(NamedTuple):
 
 
 def arrivals(samples: Iterable[Sample]) -> list[dict[str, Any]]:
-    """The rows of `sample_hours` that say which hours these samples bear on."""
-    counts: Counter[tuple[str, int, float]] = Counter()
+    """The rows of `sample_hours` that say which hours these samples bear on, and which five minutes."""
+    counts: Counter[tuple[str, int, int, float]] = Counter()
     for (cluster, time, step_s), count in Counter(
         (each.cluster, each.time, each.step_s) for each in samples
     ).items():
         at, step_s = time.timestamp(), min(step_s, LONGEST_STEP_S)
         reach_s = max(step_s * _REACH, _USUAL_REACH_S)
         for hour in range(int(max(at - reach_s, 0) // _HOUR_S), int((at + reach_s) // _HOUR_S) + 1):
-            counts[cluster, hour * _HOUR_S, step_s] += count
+            nth = int(at % _HOUR_S // 300) if hour == at // _HOUR_S else _OF_ANOTHER_HOUR
+            counts[cluster, hour * _HOUR_S, nth, step_s] += count
     return [
-        {"cluster": cluster, "hour": hour, "step_s": step_s, "arrived": count}
-        for (cluster, hour, step_s), count in counts.items()
+        {"cluster": cluster, "hour": hour, "step_s": step_s, "arrived": count, "steps": {nth: count}}
+        for (cluster, hour, nth, step_s), count in counts.items()
     ]
 
 

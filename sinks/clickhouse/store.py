@@ -20,7 +20,7 @@ from sinks.clickhouse.busy import expand_busy
 from sinks.clickhouse.errors import StoreError
 from sinks.clickhouse.folder import Folder, holds_a_store
 from sinks.clickhouse.imports import Imports
-from sinks.clickhouse.operations import Connection, Insert, Query, Result, fetch
+from sinks.clickhouse.operations import Command, Connection, Insert, Query, Result, fetch
 from sinks.clickhouse.price_list import PriceList
 from sinks.clickhouse.remembering import Remembering
 from sinks.clickhouse.rows import event_row, incident_row
@@ -86,8 +86,11 @@ class Store:
 
     def query(self, sql: str, /, **parameters: object) -> Result:
         """Runs our own SQL, which may use the terms of `busy.py`. ClickHouse binds each `{name:Type}`."""
-        bound = {name: _plain(each) for name, each in parameters.items()}
-        return fetch(self._connection, Query(expand_busy(sql), bound))
+        return fetch(self._connection, Query(expand_busy(sql), _bound(parameters)))
+
+    def execute(self, sql: str, /, **parameters: object) -> None:
+        """Like `query`, for a statement that writes. To run it twice must do no harm."""
+        self._connection.run(Command(expand_busy(sql), _bound(parameters)))
 
     def query_readonly(self, sql: str, /, **parameters: str | float) -> Result:
         """Runs SQL in a session that can change no table and no setting."""
@@ -145,6 +148,10 @@ def _connect(location: str, serve: bool, create: bool = True) -> Connection:
     from sinks.clickhouse import server  # loads the driver
 
     return server.connect(location, create)
+
+
+def _bound(parameters: dict[str, object]) -> dict[str, object]:
+    return {name: _plain(each) for name, each in parameters.items()}
 
 
 def _plain(value: object) -> object:

@@ -27,7 +27,16 @@ UNSET = (
     | dict.fromkeys(["sample_rows", "sample_copies"], 35)
     | dict.fromkeys(["incident_parts", "incident_starts", "health_rows", "wear_rows"], 400)
     | dict.fromkeys(
-        ["usage_rows", "pod_rows", "node_rows", "node_exit_rows", "bill_rows", "capacity_rows"], 800
+        [
+            "usage_rows",
+            "pod_rows",
+            "node_rows",
+            "node_exit_rows",
+            "bill_rows",
+            "capacity_rows",
+            "sample_hours",
+        ],
+        800,
     )
 )
 

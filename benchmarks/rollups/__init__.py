@@ -1,0 +1,1 @@
+"""Measures what `evaluate` and the rollups cost the store of a large, simulated fleet."""
