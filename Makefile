@@ -50,6 +50,7 @@ bench: $(INSTALLED) $(QUIX)
 	$(BIN)/python -m benchmarks.stage_scaling
 	$(BIN)/python -m benchmarks.long_runs
 	$(BIN)/python -m benchmarks.sample_sink
+	$(BIN)/python -m benchmarks.rollups --times 1
 	$(BIN)/python -m benchmarks.rollups
 	$(BIN)/python -m benchmarks.blind_fleet
 	$(BIN)/python -m benchmarks.history

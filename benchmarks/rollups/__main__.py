@@ -94,14 +94,18 @@ def stored_minutes(connection: Folder, times: int, idle: float) -> Iterator[int]
     resting = {node.name for node in fleet.nodes[: round(idle * _NODES)]}
 
     def as_read(sample: Sample) -> Sample:
-        return replace(sample, utilization=0, sm_activity=0, power_w=70) if sample.node in resting else sample
+        if sample.node not in resting:
+            return sample
+        holders = tuple(replace(each, cpu_cores=0) for each in sample.holders)
+        return replace(sample, utilization=0, sm_activity=0, power_w=70, holders=holders)
 
     for minute in range(1, 61):
         loads = list(fleet.run_until(60 * minute))
         samples = [as_read(sample) for load in loads for sample in load.samples]
         store.add_events([event for load in loads if load.second > 0 for event in load.events])
         store.add_samples(samples)
-        store.execute(_MORE_NODES, copies=times - 1, since=samples[0].time, until=samples[-1].time)
+        taken = [each.time for each in samples]
+        store.execute(_MORE_NODES, copies=times - 1, since=min(taken), until=max(taken))
         if arrivals := rollups.arrivals(samples) * (times - 1):
             connection.run(Insert("sample_hours", msgspec.json.Encoder().encode_lines(arrivals)))
         yield minute
@@ -144,7 +148,7 @@ def table_of(gpus: int, checkouts: Sequence[Checkout]) -> Table:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--times", type=int, default=10, help="100 gives 100,000 GPUs")
+    parser.add_argument("--times", type=int, default=10, help="100 gives 100,000 GPUs, and 1 the bytes")
     parser.add_argument("--idle", type=float, default=0, help="the share of the GPUs that are held and idle")
     parser.add_argument("--against", type=Path, help="the source of another checkout")
     options, console = parser.parse_args(), Console()
@@ -162,7 +166,9 @@ def main() -> None:
             store.roll_up()
         if store.query("SELECT uniqExact(gpu) FROM usage_rows").rows != [[gpus]]:
             raise SystemExit("Not every GPU was rolled up")
-        console.print(f"Rolling up the hour: {rollup}\nBytes on disk: {sizes(store)}")
+        console.print(f"Rolling up the hour: {rollup}")
+        if options.times == 1:  # Copies would compress too well.
+            console.print(f"Bytes on disk: {sizes(store)}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ lives AS (
         gpu_limit_mib, gpu_limit_fraction
     FROM pods
     WHERE cluster = {cluster:String} AND ifNull(ended_at >= {since:DateTime64(6, 'UTC')} - toIntervalDay(1), true)
+        AND may_be_in_steps(namespace, pod, pod_uid)
 ),
 holdings AS (
     SELECT

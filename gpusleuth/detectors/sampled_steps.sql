@@ -6,7 +6,7 @@ arrayReduce('maxMap', arrayMap(_row -> _row.limits, thresholds)) AS strictest,
 steps AS (
     SELECT
         node, gpu, instance, toStartOfFiveMinutes(time) AS step, seen_namespace, seen_pod, seen_uid,
-        if(seen_pod = '' AND seen_uid = '', its_process, '') AS process, unallocated,
+        if(empty(seen_pod) AND empty(seen_uid), its_process, '') AS process, unallocated,
         min(time) AS since, max(addMilliseconds(time, toInt64(step_s * 1000))) AS until,
         max(model) AS its_model, max(`index`) AS its_index,
         avg($device_utilization) AS busy,
@@ -37,4 +37,6 @@ steps AS (
     GROUP BY node, gpu, instance, step, seen_namespace, seen_pod, seen_uid, process, unallocated
     HAVING max(addMilliseconds(time, toInt64(step_s * 1500))) >= step + 300
         AND (unallocated OR fewest_tenants > 1 OR state_of(strictest, busy, sm, watts, held_mib, cores, io) != 'working')
-)
+),
+-- To ask which pods they name would read the samples again.
+(_namespace, _pod, _uid) -> true AS may_be_in_steps

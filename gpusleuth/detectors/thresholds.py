@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Thresholds:
 
     def __init__(self, rows: Iterable[Threshold]) -> None:
         self._rows = [*_DEFAULTS, *sorted(rows, key=lambda row: row.specificity)]
+        self._merged = cache(self._merge)
 
     @property
     def parameter(self) -> str:
@@ -62,6 +64,9 @@ class Thresholds:
 
     def settings_for(self, cause: Cause, matching: Iterable[int]) -> ConditionSettings:
         """Merges the rows that SQL found to match, whose numbers are `matching`."""
+        return self._merged(cause, tuple(matching))
+
+    def _merge(self, cause: Cause, matching: tuple[int, ...]) -> ConditionSettings:
         rows = [row for number in sorted(matching, reverse=True) if (row := self._rows[number]).covers(cause)]
         values = ([getattr(row, name) for row in rows] for name in ConditionSettings._fields)
         return ConditionSettings._make(next(value for value in each if value is not None) for each in values)

@@ -8,6 +8,7 @@ from msgspec.structs import astuple, replace
 from gpusleuth.detectors import readings, steps
 from gpusleuth.detectors.readings import Readings
 from gpusleuth.detectors.thresholds import Thresholds
+from schemas.samples import Holder
 from schemas.settings import Threshold
 from sinks.clickhouse.operations import Insert
 from tests.history import at, holder, pod, samples
@@ -34,6 +35,7 @@ def fleet(since, until):
     return (
         samples("idle", since, until, "ml/idle", **IDLE),
         samples("half", since, until, "ml/half", utilization=0.5),
+        samples("by-uid", since, until, Holder(pod_uid="uid-ml/unnamed-0"), **IDLE, node="gpu-8"),
         samples("taken", since, until, "ml/owner", holder("web/thief", unallocated=True)),
         samples("full", since, until, "ml/a", "ml/b", memory_used_mib=81_000, node="gpu-8"),
     )
@@ -59,6 +61,7 @@ def test_late_and_repeated_samples_and_late_pods_give_what_reading_the_whole_hou
         samples("idle", 12, 15, "ml/idle", **IDLE),
         *fleet(23, 27),
         pod("ml/half", labels={"tier": "gold"}),
+        pod("ml/unnamed"),
     )
     observed, segments = first_hour(reader)
 
@@ -71,7 +74,8 @@ def test_late_and_repeated_samples_and_late_pods_give_what_reading_the_whole_hou
         ("gpu-8", at(17), at(27)),
     ]
     assert {each.form for each in segments} == {"idle", "underused", "intruding", "full"}
-    assert [(each.time, each.until) for each in segments if each.form == "idle"] == [(at(5), at(25))]
+    idle = [(each.pods[0].name, each.time, each.until) for each in segments if each.form == "idle"]
+    assert idle == [("unnamed", at(0), at(10)), ("idle", at(5), at(25)), ("unnamed", at(17), at(25))]
 
 
 def test_all_is_read_again_for_samples_of_no_step_and_before_the_means_expire(
