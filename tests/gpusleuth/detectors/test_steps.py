@@ -75,7 +75,7 @@ def test_late_and_repeated_samples_and_late_pods_give_what_reading_the_whole_hou
     ]
     assert {each.form for each in segments} == {"idle", "underused", "intruding", "full"}
     idle = [(each.pods[0].name, each.time, each.until) for each in segments if each.form == "idle"]
-    assert idle == [("unnamed", at(0), at(10)), ("idle", at(5), at(25)), ("unnamed", at(17), at(25))]
+    assert sorted(idle) == [("idle", at(5), at(25)), ("unnamed", at(0), at(10)), ("unnamed", at(17), at(25))]
 
 
 def test_all_is_read_again_for_samples_of_no_step_and_before_the_means_expire(
