@@ -38,7 +38,8 @@ class Exposure(Conclusion, frozen=True, kw_only=True, tag="exposure"):
     """A fault hit a pod's GPU, node or cgroup from `time` to `until`, whether or not the pod died.
 
     `fatal` says that nothing on the GPU could go on, and `kills` that at least one process could not. Memory
-    that `neighbours` took is no incident until the pod runs out, so it has none.
+    that `neighbours` took is no incident until the pod runs out, so it has none. `if_awaited` says that the
+    pod may not use what failed, so it counts only if the job's other ranks waited for this pod.
     """
 
     pod: PodIdentity
@@ -48,6 +49,7 @@ class Exposure(Conclusion, frozen=True, kw_only=True, tag="exposure"):
     until: Time
     fatal: bool = False
     kills: bool = False
+    if_awaited: bool = False
     neighbours: tuple[Neighbour, ...] = ()
     evidence: tuple[Evidence, ...] = ()
 

@@ -18,6 +18,7 @@ OF_THE_HOST = (Cause.HOST_HARDWARE, Cause.STORAGE)
 _OF_GPUS = (Cause.GPU_HARDWARE, Cause.GPU_DRIVER)
 _OF_HARDWARE = (Cause.GPU_HARDWARE, Cause.HOST_HARDWARE)
 _OWN_EXITS, _OF_SIGNALS = (FailureMode.EXCEPTION, FailureMode.CRASH), 128
+_TOO_LITTLE_SHM = "shm.too-small"
 # A program that got an error can take this long to exit.
 _EXITING = timedelta(minutes=5)
 # What a fault can do to a pod that does not blame it, by the `mode` of its entry.
@@ -71,7 +72,10 @@ class HostFault:
     def _is_blamed_by(self, termination: Termination, node: NodeState) -> bool:
         entry, settings = self.entry, node.settings
         diagnosis = termination.diagnosis.id if termination.diagnosis else ""
-        if diagnosis in entry.explains:  # a bus error has likelier reasons, unless it comes at once
+        if explains(entry, termination):  # it has likelier reasons, unless it comes at once
+            is_still_stopped = self.persists and entry.mode is FailureMode.SILENT
+            if is_still_stopped and self.until <= termination.time <= (self.ended_at or termination.time):
+                return True
             return self._came_during(termination, node, within=_EXITING)
         blames_gpu = entry.cause in _OF_GPUS and termination.mode in BLAMES_GPU - {FailureMode.GPU_CODE}
         blames_it = termination.assessment.cause is entry.cause or blames_gpu
@@ -117,6 +121,13 @@ class HostFault:
     def _was_running(self, termination: Termination) -> bool:
         started = termination.run_started or termination.time
         return started <= self.until + ROUNDING or termination.pod.is_only_a_log
+
+
+def explains(entry: Entry, termination: Termination) -> bool:
+    """Whether the entry lists the pod's error. A data loader blames /dev/shm for any bus error."""
+    diagnosis = termination.diagnosis.id if termination.diagnosis else None
+    is_of_dev_shm = diagnosis == _TOO_LITTLE_SHM and "bus error" not in termination.quote.lower()
+    return diagnosis in entry.explains and not is_of_dev_shm
 
 
 def lost_its_log(termination: Termination) -> bool:

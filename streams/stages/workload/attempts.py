@@ -13,9 +13,9 @@ from streams.catalog.failure_modes import PENDING, WAITED
 from streams.engine.conclusions import Placement, PodIdentity
 from streams.engine.rank_logs import RankLog, RankState
 from streams.engine.stage import SubjectFacts
+from streams.stages.common.workloads import REPLICAS
 from streams.stages.workload.layout import RankLayout, is_a_launcher, placed
 from streams.stages.workload.losses import MISMATCH, Loss
-from streams.stages.workload.ranks import REPLICAS
 
 _EXCEPTION = re.compile(r"(?:\w{1,80}\.){0,10}(\w{0,80}(?:Error|Exception))\b")
 _LONGEST_STATE = 120

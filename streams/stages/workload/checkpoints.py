@@ -13,8 +13,9 @@ from streams.catalog.failure_modes import WAITED
 from streams.engine.conclusions import Checkpoints, Placement, PodIdentity
 from streams.engine.stage import Findings, SubjectFacts
 from streams.stages.common.windows import ROUNDING
+from streams.stages.common.workloads import REPLICAS
 from streams.stages.workload.losses import Loss
-from streams.stages.workload.ranks import GANGS, REPLICAS
+from streams.stages.workload.ranks import GANGS
 from streams.stages.workload.runs import LostRun
 
 # Pods of one job tell of the same checkpoint at about the same time, and the pods of a sweep do not.

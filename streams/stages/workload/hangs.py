@@ -114,6 +114,7 @@ def _cause(hang: Hang, meanwhile: list[Loss], facts: SubjectFacts) -> Loss | Non
         each
         for each in facts.of(Exposure)
         if each.incident
+        and not each.if_awaited
         and (each.kills or each.cause in _UNDER_THE_JOB)
         and (each.cause is not Cause.NETWORK or spans_nodes)
         and each.time <= known_by

@@ -9,6 +9,7 @@ from streams.catalog.failure_modes import SUDDEN, WAITED, Assessment, FailureMod
 from streams.engine.conclusions import LOGS, Exposure
 from streams.engine.stage import SubjectFacts
 from streams.stages.common.windows import ROUNDING
+from streams.stages.common.workloads import REPLICAS
 from streams.stages.workload.losses import Loss
 
 # Their controllers stop or restart all the pods when one fails.
@@ -23,7 +24,6 @@ GANGS = {
     "TFJob",
     LOGS,
 }
-REPLICAS = {"Deployment", "DaemonSet", "ReplicationController"}
 _AFTER_A_TIMEOUT = {1, 134}  # the watchdog aborts, and torchrun turns that into 1
 # torchrun gives its other ranks 30 seconds to stop. Every zone is a multiple of 15 minutes from UTC.
 _LONGEST_SHUTDOWN_S, _ZONE_STEP_S = 120, 900

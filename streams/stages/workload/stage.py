@@ -15,7 +15,7 @@ from streams.engine.stage import Findings, SubjectFacts
 from streams.stages.common.incident_ids import incident_id, publish, resolutions
 from streams.stages.workload.checkpoints import keep_checkpoints
 from streams.stages.workload.crash_loops import CrashLoops
-from streams.stages.workload.explanations import apply_explanations, confirm_provisional
+from streams.stages.workload.explanations import apply_explanations, confirm_provisional, explain_awaited
 from streams.stages.workload.flight_recorder.joining import apply_dumps
 from streams.stages.workload.hangs import find_hangs, with_hangs
 from streams.stages.workload.impacts import Impacts
@@ -35,6 +35,7 @@ def workload_stage(facts: SubjectFacts) -> Findings:
     placements = {each.pod.uid: each for each in facts.of(Placement)}
     losses = _losses(facts)
     apply_dumps(facts, losses, findings)
+    explain_awaited(facts, losses)
     hangs = find_hangs(facts, losses)
     losses = [loss for loss in losses if not loss.first_cause.is_routine]
     losses += (
@@ -93,7 +94,7 @@ def _losses(facts: SubjectFacts) -> list[Loss]:
 
 def _exposed(facts: SubjectFacts) -> Iterator[Impact]:
     for exposure in facts.of(Exposure):
-        if exposure.incident:
+        if exposure.incident and not exposure.if_awaited:
             yield Impact(
                 id=exposure.id,
                 cluster=exposure.cluster,

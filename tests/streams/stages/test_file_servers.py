@@ -146,6 +146,28 @@ def test_a_server_that_answers_again_explains_no_later_timeout(nodes, jobs, inci
     assert [each.cause for each in incidents()] == ["stalled"]
 
 
+@pytest.mark.parametrize("is_deleted", [False, True])
+@pytest.mark.parametrize(
+    ("on", "answered", "cause"),
+    [(1, None, "storage"), (1, "24m", "storage"), (1, "14m", "stalled"), (2, "24m", "stalled")],
+)
+def test_a_rank_that_never_came_hung_on_its_nodes_server_if_that_was_still_silent(
+    fleet, nodes, jobs, evidence, is_deleted, on, answered, cause
+):
+    job = fleet.pytorch_job("research", "pretrain")
+    waiter, reader = (job.pod(on=node.gpus[1], at="1m") for node in nodes[:2])
+    nodes[on].logs(WAITING.format("filer-2"), at="13m")
+    if answered:
+        nodes[on].logs(ANSWER.format("filer-2"), at=answered)
+    waiter.exits(134, at="20m", log=NCCL_TIMEOUT)
+    if is_deleted:
+        reader.is_deleted(at="23m", code=137)
+
+    [incident] = in_any_order(evidence(until="40m"))
+    assert verdicts([incident]) == [verdict(cause, reader, victims=[waiter])]
+    assert not pods(incident, "exposed")
+
+
 def test_lustres_targets_are_one_file_system(nodes, jobs, evidence):
     nodes[0].logs(NO_MANAGER, LOST.format("OST0001", 5), LOST.format("OST000a", 6), at="10m")
     nodes[1].logs(LOST.format("MDT0000", 1), at="10m30s")

@@ -21,6 +21,8 @@ from tests.scenarios import as_if_watched, as_they_come, correlate, verdict, ver
 IO_ERROR = "OSError: [Errno 5] Input/output error: '/scratch/shard-3.tar'"
 READ_ONLY = "OSError: [Errno 30] Read-only file system: '/scratch/step-40'"
 BUS_ERROR = "RuntimeError: DataLoader worker (pid 125) is killed by signal: Bus error."
+BLAMES_SHM = "It is possible that dataloader's workers are out of shared memory."
+NO_TEMPORARY_FOLDER = "FileNotFoundError: [Errno 2] No usable temporary directory found in ['/tmp', '/app']"
 REMOUNTED = "EXT4-fs (nvme1n1): Remounting filesystem read-only"
 FAILED_WRITE = "I/O error, dev sdd, sector 4096 op 0x1:(WRITE) flags 0x0 phys_seg 1 prio class 0"
 HUNG_TASK = "INFO: task docker:2071 blocked for more than 120 seconds."
@@ -55,6 +57,8 @@ def rank(ranks):
     [
         (FAILED_WRITE, IO_ERROR, "storage", "sdd"),
         (REMOUNTED, READ_ONLY, "storage", "nvme1n1"),
+        (REMOUNTED, NO_TEMPORARY_FOLDER, "storage", "nvme1n1"),
+        ("nvme nvme3: Device not ready; aborting reset", f"{BUS_ERROR} {BLAMES_SHM}", "storage", "nvme3"),
         ("critical medium error, dev nvme2n1, sector 9 op 0x0:(READ)", IO_ERROR, "storage", "nvme2n1"),
         ("Memory failure: 0x7a11c: recovery action for dirty LRU page: Recovered", BUS_ERROR, "host_hardware", "memory"),
         ("ceph: mds0 reconnect denied", "PermissionError: [Errno 13] Permission denied: '/data/a'", "storage", "mds0"),
@@ -68,6 +72,17 @@ def test_the_rank_that_met_the_fault_is_the_origin(node, rank, ranks, incidents,
     [incident] = incidents()
     assert verdicts([incident]) == [verdict(cause, rank, victims=ranks[1:])]
     assert named in incident.summary
+
+
+@pytest.mark.parametrize("is_repaired", [False, True])
+def test_a_later_pod_cannot_write_for_as_long_as_the_disk_is_read_only(fleet, node, incidents, is_repaired):
+    node.has_problem(*READ_ONLY_CONDITION, at="5m")
+    if is_repaired:
+        node.recovers_from("ReadonlyFilesystem", at="15m")
+    pod = fleet.job("speech", "eval").pod(on=node.gpus[1], at="25m")
+    pod.exits(1, at="26m", log=NO_TEMPORARY_FOLDER)
+    expected = [verdict("storage"), verdict("environment", pod)] if is_repaired else [verdict("storage", pod)]
+    assert verdicts(incidents()) == expected
 
 
 def test_a_disk_that_takes_minutes_to_die_is_one_incident(node, rank, ranks, incidents):

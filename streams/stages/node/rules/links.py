@@ -20,6 +20,7 @@ from streams.engine.conclusions import Termination
 from streams.stages.common.incident_ids import incident_id
 from streams.stages.common.links import FABRIC
 from streams.stages.common.windows import ROUNDING, FaultWindow
+from streams.stages.common.workloads import may_be_a_rank
 from streams.stages.node.cut_off_pods import cut_off_pods, stopped
 from streams.stages.node.faults import CASCADE
 from streams.stages.node.link_outages import LinkFault, LinkOutage, outages_by_link
@@ -30,7 +31,6 @@ _FLAPS, _FLAPS_WITHIN = 3, timedelta(hours=1)
 # The catalogue's entries for what a hung adapter does to its host.
 _HUNG_TASK = "kernel.task-hung"
 _SIDE_EFFECTS = ("kernel.lockup", "kernel.pcie", _HUNG_TASK)
-_REPLICAS = ("Deployment", "DaemonSet", "ReplicationController")
 _MOST_NAMED = 3
 
 
@@ -225,8 +225,7 @@ def _expose_running_pods(episode: _Episode, incident: NodeIncident, node: NodeSt
     for outage in [each for each in episode.outages if _may_hang_pods(each, node)][-1:]:
         for placement in node.holders.placements.values():
             has_failed = placement.pod.uid in failed and failed[placement.pod.uid] >= incident.time - ROUNDING
-            may_be_a_rank = placement.has_gpus and placement.pod.workload.kind not in _REPLICAS
-            if may_be_a_rank and placement.was_running(outage.time) and not has_failed:
+            if may_be_a_rank(placement) and placement.was_running(outage.time) and not has_failed:
                 node.expose(
                     placement, incident, FaultWindow(outage.time, outage.until, fatal=False), kills=True
                 )
