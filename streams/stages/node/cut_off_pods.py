@@ -1,6 +1,5 @@
 """Decides which pods an outage of a link can have cut off from their peers."""
 
-import re
 from collections.abc import Iterator
 from datetime import timedelta
 
@@ -8,14 +7,13 @@ from schemas.events.kernel import KernelError
 from schemas.incidents import Cause
 from streams.catalog.failure_modes import WAITED
 from streams.engine.conclusions import Termination
+from streams.stages.common.timeouts import AFTER_A_TIMEOUT, stated_timeout
 from streams.stages.common.windows import ROUNDING
 from streams.stages.node.link_outages import LinkOutage
 from streams.stages.node.state import NodeState
 
 # After its timeout, PyTorch may take this long to write its dumps and abort.
 _ABORTING = timedelta(minutes=5)
-_AFTER_A_TIMEOUT = (1, 134)  # the exit codes of torchrun and of the watchdog's abort
-_STATED_TIMEOUT = re.compile(r"Timeout\(ms\)=(\d{1,8})\b")
 # The catalogue's entries for errors of the transport itself.
 _OF_THE_TRANSPORT = ("rdma.", "ucx.")
 
@@ -32,7 +30,7 @@ def cut_off_pods(outages: list[LinkOutage], node: NodeState) -> Iterator[Termina
     pods = {each.pod.uid for each in saying.values()}
     drops = [each.time for each in outages if each.drops]
     for each in unexplained:
-        has_no_log = each.exit_code in _AFTER_A_TIMEOUT and not (each.has_log or each.quote)
+        has_no_log = each.exit_code in AFTER_A_TIMEOUT and not (each.has_log or each.quote)
         at_once = has_no_log and any(time <= each.time <= time + node.settings.cause_after for time in drops)
         if each.id in saying or at_once or (has_no_log and each.pod.uid in pods):
             yield each
@@ -60,8 +58,8 @@ def stopped(outage: LinkOutage, termination: Termination, is_retry: bool, node: 
         and not termination.pod.is_only_a_log
     ):
         return blames_transport and is_down and termination.time <= last + settings.cause_before
-    if stated := _STATED_TIMEOUT.search(termination.quote):
-        hung_at = termination.time - timedelta(milliseconds=int(stated[1]))
+    if stated := stated_timeout(termination.quote):
+        hung_at = termination.time - stated
         if outage.drops and outage.ended_at:  # the job may have lived through it, or hung before it
             return since - settings.cause_after <= hung_at <= outage.ended_at + _ABORTING
         if hung_at <= last + _ABORTING:

@@ -1,6 +1,5 @@
 """Defines a loss, which is a piece of a workload's work: a pod's run, an executor, some tasks or a job."""
 
-import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -9,11 +8,11 @@ from schemas.incidents import Confidence, Evidence, Role
 from schemas.ranks import RankGroup
 from streams.catalog.failure_modes import HARMLESS, WAITED, Assessment, FailureMode
 from streams.engine.conclusions import Exposure, Neighbour, PodAtRisk, PodIdentity, Termination
+from streams.stages.common.timeouts import stated_timeout
 from streams.stages.workload.layout import RankPlace
 
 MOST_EVIDENCE = 8
 MISMATCH = "collective.mismatch"
-_TIMEOUT = re.compile(r"Timeout\(ms\)=(\d{1,8})\b")
 
 
 @dataclass(eq=False)
@@ -124,8 +123,7 @@ class Loss:
     @property
     def stated_wait(self) -> timedelta:
         """For how long its error says that it had waited for its peers, or zero."""
-        stated = _TIMEOUT.search(self.assessment.quote) if self.mode in WAITED else None
-        return timedelta(milliseconds=int(stated[1]) if stated else 0)
+        return stated_timeout(self.assessment.quote) if self.mode in WAITED else timedelta(0)
 
     @property
     def is_routine(self) -> bool:

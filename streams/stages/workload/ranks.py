@@ -8,6 +8,7 @@ from schemas.correlation import Correlation
 from streams.catalog.failure_modes import SUDDEN, WAITED, Assessment, FailureMode
 from streams.engine.conclusions import LOGS, Exposure
 from streams.engine.stage import SubjectFacts
+from streams.stages.common.timeouts import AFTER_A_TIMEOUT
 from streams.stages.common.windows import ROUNDING
 from streams.stages.common.workloads import REPLICAS
 from streams.stages.workload.losses import Loss
@@ -24,7 +25,6 @@ GANGS = {
     "TFJob",
     LOGS,
 }
-_AFTER_A_TIMEOUT = {1, 134}  # the watchdog aborts, and torchrun turns that into 1
 # torchrun gives its other ranks 30 seconds to stop. Every zone is a multiple of 15 minutes from UTC.
 _LONGEST_SHUTDOWN_S, _ZONE_STEP_S = 120, 900
 _TORN_DOWN = Assessment(FailureMode.DELETED, "lost its peers as they were deleted")
@@ -170,7 +170,7 @@ class _Ranks:
 def may_have_waited(loss: Loss) -> bool:
     # With its log missing, only the exit code can suggest that it waited.
     return bool(
-        loss.termination and not loss.termination.has_log and loss.termination.exit_code in _AFTER_A_TIMEOUT
+        loss.termination and not loss.termination.has_log and loss.termination.exit_code in AFTER_A_TIMEOUT
     )
 
 

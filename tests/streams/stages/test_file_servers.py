@@ -209,6 +209,22 @@ def test_a_mount_that_names_cephs_monitors_joins_the_kernels_lines(fleet, nodes,
     assert verdicts(incidents()) == [verdict("storage", jobs[0], waiting)]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "beegfs: python(412): NodeConn (acquire stream): Connect failed on all available routes: stor02",
+        "wekafsio: request failed: connection to the frontend was lost",
+    ],
+)
+def test_a_file_system_whose_lines_name_no_host_is_one_server(nodes, jobs, incidents, line):
+    for node in nodes:
+        node.logs(line, at="10m")
+    assert verdicts(incidents()) == []
+    for job in jobs:
+        job.exits(1, at="12m", log="OSError: [Errno 70] Communication error on send")
+    assert verdicts(incidents()) == [verdict("storage", *jobs)]
+
+
 def test_hung_tasks_and_lost_locks_are_its_symptoms(nodes, jobs, incidents):
     for node, job in zip(nodes, jobs, strict=True):
         node.logs("INFO: task python3:4242 blocked for more than 120 seconds.", at="9m")
@@ -262,10 +278,17 @@ def test_one_node_alone_is_that_nodes_trouble(nodes, jobs, evidence, lines, caus
     assert "filer-2" in incident.summary
 
 
-def test_a_full_disk_during_an_outage_is_the_jobs_own(nodes, jobs, incidents):
+@pytest.mark.parametrize(
+    "log",
+    [
+        "OSError: [Errno 28] No space left on device",
+        "java.io.IOException: Failed to create local dir in /var/data/spark-1/blockmgr-2/0c.",
+    ],
+)
+def test_a_full_disk_during_an_outage_is_the_jobs_own(nodes, jobs, incidents, log):
     all_fail(nodes[:2], jobs[:2])
     nodes[2].logs(GAVE_UP.format("filer-2"), at="10m")
-    jobs[2].exits(1, at="12m", log="OSError: [Errno 28] No space left on device")
+    jobs[2].exits(1, at="12m", log=log)
     assert verdicts(incidents()) == [verdict("storage", *jobs[:2]), verdict("storage", jobs[2])]
 
 

@@ -22,6 +22,7 @@ IO_ERROR = "OSError: [Errno 5] Input/output error: '/scratch/shard-3.tar'"
 READ_ONLY = "OSError: [Errno 30] Read-only file system: '/scratch/step-40'"
 BUS_ERROR = "RuntimeError: DataLoader worker (pid 125) is killed by signal: Bus error."
 BLAMES_SHM = "It is possible that dataloader's workers are out of shared memory."
+NO_MODULE = "ModuleNotFoundError: No module named 'torch._inductor.codegen'"
 NO_TEMPORARY_FOLDER = "FileNotFoundError: [Errno 2] No usable temporary directory found in ['/tmp', '/app']"
 REMOUNTED = "EXT4-fs (nvme1n1): Remounting filesystem read-only"
 FAILED_WRITE = "I/O error, dev sdd, sector 4096 op 0x1:(WRITE) flags 0x0 phys_seg 1 prio class 0"
@@ -59,6 +60,7 @@ def rank(ranks):
         (REMOUNTED, READ_ONLY, "storage", "nvme1n1"),
         (REMOUNTED, NO_TEMPORARY_FOLDER, "storage", "nvme1n1"),
         ("nvme nvme3: Device not ready; aborting reset", f"{BUS_ERROR} {BLAMES_SHM}", "storage", "nvme3"),
+        ("XFS (md0): Filesystem has been shut down due to log error", NO_MODULE, "storage", "md0"),
         ("critical medium error, dev nvme2n1, sector 9 op 0x0:(READ)", IO_ERROR, "storage", "nvme2n1"),
         ("Memory failure: 0x7a11c: recovery action for dirty LRU page: Recovered", BUS_ERROR, "host_hardware", "memory"),
         ("ceph: mds0 reconnect denied", "PermissionError: [Errno 13] Permission denied: '/data/a'", "storage", "mds0"),
