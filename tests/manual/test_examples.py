@@ -11,6 +11,7 @@ from gpusleuth.queries.incidents import find_incidents
 from gpusleuth.queries.sql import run_sql
 from tests.manual.pages import blocks, mentioned_commands, typed_commands
 from tests.manual.transcripts import assert_prints, transcript
+from tests.sinks.clickhouse.saved_views import save_views
 
 # The others keep running, or need a receiver, files or a cluster. The tests of each start them.
 ON_THE_STORE = {"incidents", "timeline", "events", "cost", "idle", "capacity", "advise", "sharing", "health"}
@@ -31,6 +32,12 @@ def incident(shared_store):
     return next(each for each in find_incidents(shared_store, states=["open"]) if each.spark)
 
 
+@pytest.fixture(scope="module")
+def saved_views(shared_store):
+    """The demo's own test runs each report on the views themselves."""
+    save_views(shared_store)
+
+
 @pytest.mark.parametrize("sql", [text for _, text in blocks("sql")], ids=lambda sql: sql[3:40])
 def test_a_recipe_finds_something(incident, shared_store, sql):
     assert run_sql(shared_store, sql).rows
@@ -39,7 +46,7 @@ def test_a_recipe_finds_something(incident, shared_store, sql):
 @pytest.mark.parametrize(
     "command", [each for each in COMMANDS if each not in {("timeline",), ("silence",)}], ids=" ".join
 )
-def test_a_command_works(incident, served, run, command):
+def test_a_command_works(incident, saved_views, served, run, command):
     [app] = incident.spark
     ran = run(
         *(
@@ -52,7 +59,7 @@ def test_a_command_works(incident, served, run, command):
 
 
 @pytest.mark.parametrize("name", WITH_OUTPUT)
-def test_a_page_shows_what_its_commands_print(incident, served, run, monkeypatch, name):
+def test_a_page_shows_what_its_commands_print(incident, saved_views, served, run, monkeypatch, name):
     monkeypatch.setenv("COLUMNS", "110")
     monkeypatch.chdir(ROOT)
     steps = transcript(f"docs/how-to/{name}.md")

@@ -5,11 +5,13 @@ import pytest
 
 from gpusleuth.replay.ingest import ingest
 from schemas.settings import Settings
+from sinks.clickhouse import existing_store
 from tests.gpusleuth.web import scenario
 from tests.gpusleuth.web.remembering import remember_answers
 from tests.gpusleuth.web.rig import TOKENS, client, serving
 from tests.scenarios import read
 from tests.services.sharing import built_once
+from tests.sinks.clickhouse.saved_views import save_views
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +19,10 @@ def web_store(tmp_path_factory, blank_store):
     def fill(store):
         scenario.tell(files := store.with_name("files"))
         shutil.copytree(blank_store, store, symlinks=True)
-        ingest(read(files)[0], Settings.model_construct(store=str(store)))
+        settings = Settings.model_construct(store=str(store))
+        with existing_store(settings, serve=True) as opened:
+            ingest(read(files)[0], settings)
+            save_views(opened)
 
     return built_once(tmp_path_factory, "web-store", fill)
 
