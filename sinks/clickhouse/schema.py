@@ -88,7 +88,7 @@ def prepare(connection: Connection, retention: Retention) -> None:
 
 def require_current(connection: Connection, place: str) -> None:
     """Raises unless the store is up to date. A role may wait, since another may be about to prepare it."""
-    if "schema_migrations" not in days_kept(connection):
+    if not fetch(connection, Query("EXISTS TABLE schema_migrations")).rows[0][0]:
         raise no_store(place)
     known = migrations()
     if not _is_current(_read_state(connection, known), known):

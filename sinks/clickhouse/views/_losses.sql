@@ -16,11 +16,13 @@ WITH
         ARRAY JOIN pods AS affected, pods_json AS pod_json
         WHERE state IN ('open', 'resolved') AND affected.gpu_hours_lost > 0
     ),
+    -- `pods` has these too, but also finds out when each pod ended, which takes a join.
+    known_pods AS (SELECT * FROM pod_rows FINAL WHERE created_at IS NOT NULL),
     failed AS (
         SELECT
-            cluster, namespace, pod, pod_uid, node, app_id, labels, gpus,
+            cluster, namespace, pod, pod_uid, node, app_id, JSONExtract(created, 'labels', 'Map(String, String)') AS labels, gpus,
             toFloat64(assumeNotNull(ifNull(scheduled_at, created_at))) / 3600 AS born
-        FROM pods
+        FROM known_pods
         WHERE pod_uid IN (SELECT pod_uid FROM failures)
     ),
     -- An older incident has no spans, so its one is worked out. A pod with a DRA claim asks for no number of GPUs.
@@ -28,7 +30,7 @@ WITH
         SELECT cluster, seen.1 AS namespace, seen.2 AS pod, uniqExact(gpu) AS cards
         FROM usage_rows
         ARRAY JOIN arrayZip(holds.namespace, holds.pod) AS seen
-        WHERE node IN (SELECT node FROM failed WHERE gpus = 0 AND pod_uid IN (SELECT pod_uid FROM failures WHERE empty(lost_spans)))
+        WHERE node IN (SELECT node FROM known_pods WHERE gpus = 0 AND pod_uid IN (SELECT pod_uid FROM failures WHERE empty(lost_spans)))
         GROUP BY ALL
     ),
     periods AS (

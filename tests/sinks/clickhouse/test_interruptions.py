@@ -1,4 +1,4 @@
-"""An import that is killed, and a disk that fills up. The commands run as processes."""
+"""An import that is killed, and a disk that fills up. The commands that suffer it run as processes."""
 
 import json
 import os
@@ -11,6 +11,8 @@ import pytest
 
 from benchmarks.rig import ROOT
 from gpusleuth.simulator import NCCL_TIMEOUT, Fleet
+from schemas.settings import Settings
+from sinks.clickhouse import existing_store
 
 pytestmark = pytest.mark.slow
 
@@ -64,8 +66,16 @@ def answer(process):
     return json.loads(output)
 
 
-def contents(store):
-    return answer(gpusleuth("sql", _CONTENTS, store=store))
+def contents(folder):
+    with existing_store(Settings.model_construct(store=str(folder))) as store:
+        return store.query(_CONTENTS).rows
+
+
+def completed(run, files, folder):
+    """The store's contents after another import."""
+    ran = run("import", files, "--store", folder)
+    assert not ran.failed, ran.err
+    return contents(folder)
 
 
 @pytest.fixture(scope="module")
@@ -83,37 +93,35 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def undisturbed(files, tmp_path_factory):
-    store = tmp_path_factory.mktemp("undisturbed")
-    assert "gpu_hardware" in [each["cause"] for each in answer(gpusleuth("import", files, store=store))]
-    return contents(store)
+def undisturbed(files, store_folder):
+    found = answer(gpusleuth("import", files, store=store_folder))
+    assert "gpu_hardware" in [each["cause"] for each in found]
+    return contents(store_folder)
 
 
 def test_an_import_that_is_killed_after_each_of_its_steps_is_completed_by_the_next(
-    files, undisturbed, tmp_path
+    run, files, undisturbed, tmp_path
 ):
     steps = ["MODIFY COLUMN", "Insert(table='event_rows'", "Insert(table='sample_rows'", "INTO usage_rows"]
     for step in steps:
         doomed = gpusleuth("import", files, store=tmp_path, start=("-c", _DOOMED, step))
         assert (doomed.communicate()[0], doomed.returncode) == ("", -9), step
-    assert answer(gpusleuth("incidents", store=tmp_path)) == []
-    answer(gpusleuth("import", files, store=tmp_path))
-    assert contents(tmp_path) == undisturbed
+    assert run("incidents", "--store", tmp_path, "--format", "json").rows == []
+    assert completed(run, files, tmp_path) == undisturbed
 
 
 @pytest.mark.parametrize("written", [1, 20, 150])
-def test_so_is_one_that_is_killed_while_clickhouse_writes(files, undisturbed, tmp_path, written):
+def test_so_is_one_that_is_killed_while_clickhouse_writes(run, files, undisturbed, tmp_path, written):
     doomed = gpusleuth("import", files, store=tmp_path)
     while sum(len(names) for _, _, names in os.walk(tmp_path / "clickhouse")) < written:
         assert doomed.poll() is None, "it ended before it could be killed"
         time.sleep(0.001)
     doomed.kill()
     doomed.communicate()
-    answer(gpusleuth("import", files, store=tmp_path))
-    assert contents(tmp_path) == undisturbed
+    assert completed(run, files, tmp_path) == undisturbed
 
 
-def test_an_import_without_room_says_so_and_is_completed_once_there_is(files, undisturbed, tmp_path):
+def test_an_import_without_room_says_so_and_is_completed_once_there_is(run, files, undisturbed, tmp_path):
     def import_without_room():
         cramped = gpusleuth("import", files, store=tmp_path, largest_file=0)
         output, errors = cramped.communicate()
@@ -125,5 +133,4 @@ def test_an_import_without_room_says_so_and_is_completed_once_there_is(files, un
     gpusleuth("import", files, store=tmp_path, start=("-c", _DOOMED, "INTO usage_rows")).communicate()
     import_without_room()
     assert answer(gpusleuth("events", store=tmp_path, largest_file=0))
-    answer(gpusleuth("import", files, store=tmp_path))
-    assert contents(tmp_path) == undisturbed
+    assert completed(run, files, tmp_path) == undisturbed
