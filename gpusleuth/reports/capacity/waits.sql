@@ -36,23 +36,24 @@ pod_waits AS (
     ASOF LEFT JOIN admissions
         ON waited.cluster = admissions.cluster AND waited.namespace = admissions.namespace
         AND waited.waiter = admissions.waiter AND waited.until >= admissions.left_at
-)
-SELECT
-    cluster, namespace, class_of(namespace, workload, workload_kind, labels) AS workload_class, node,
-    constraints, resources, is_queued, groupArray(greatest(all_s, 0)) AS waits_s, groupArray(kueue_s) AS kueue_waits_s
-FROM (
+),
+all_waits AS (
     SELECT
-        cluster, namespace, workload, workload_kind, labels, node, until, all_s, kueue_s, false AS is_queued,
+        cluster, namespace, workload, workload_kind, labels, node, until, all_s, kueue_s, wait_id, false AS is_queued,
         if(node = '', JSONExtractRaw(created, 'constraints'), '') AS constraints,
         if(node = '', mapUpdate(JSONExtract(created, 'resources', 'Map(String, Float64)'), requested), map()) AS resources
     FROM pod_waits
     UNION ALL
     SELECT
-        cluster, namespace, workload, workload_kind, labels, '', left_at, dateDiff('second', queued_at, left_at) AS queued_s, queued_s, true,
+        cluster, namespace, workload, workload_kind, labels, '', left_at, dateDiff('second', queued_at, left_at) AS queued_s, queued_s, wait_id, true,
         JSONExtractRaw(arrayFirst(each -> match(each, '"(nvidia|amd)[.]com/'), JSONExtractArrayRaw(queued, 'pod_sets')) AS pod_set, 'constraints'),
         JSONExtract(pod_set, 'resources', 'Map(String, Float64)')
     FROM ended
-    WHERE wait_id NOT IN (SELECT wait_id FROM pod_waits) AND (admitted OR NOT JSONHas(queued, 'gated', 1))
+    WHERE admitted OR NOT JSONHas(queued, 'gated', 1)
 )
+SELECT
+    cluster, namespace, class_of(namespace, workload, workload_kind, labels) AS workload_class, node,
+    constraints, resources, is_queued, groupArray(greatest(all_s, 0)) AS waits_s, groupArray(kueue_s) AS kueue_waits_s
+FROM (SELECT * FROM all_waits QUALIFY is_queued = min(is_queued) OVER (PARTITION BY wait_id))
 WHERE wanted_since IS NULL OR until >= wanted_since
 GROUP BY cluster, namespace, workload_class, node, constraints, resources, is_queued
