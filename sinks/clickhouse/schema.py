@@ -1,7 +1,7 @@
 """Brings a store's tables and views up to date with this release and with the retention settings.
 
 1. The migrations that the store lacks change its tables.
-2. The views are replaced with the text in `views/`.
+2. The views are created, or replaced, with the text in `views/`.
 3. Those migrations' backfills run. The materialized views exist by then, so no row falls between the two.
 
 ClickHouse has no transactions for schema changes, so nothing is locked. Every statement can be repeated, and
@@ -80,7 +80,8 @@ def prepare(connection: Connection, retention: Retention) -> None:
         connection.run(Command(_LEDGER))
     if not _is_current(state := _read_state(connection, known), known):
         _change_tables(connection, known, state)
-        _replace_views(connection, known)
+        if not _create_views(connection, known):
+            _replace_views(connection, known)
         _backfill(connection, known)
         after = days_kept(connection)
     lengthen(connection, retention, after, new=after.keys() - before.keys())
@@ -126,12 +127,12 @@ def _read_state(connection: Connection, known: list[Migration]) -> _SchemaState:
 
 
 def _is_current(state: _SchemaState, known: list[Migration]) -> bool:
-    stamp = views.stamp(known[-1].number)
-    return (
-        all(migration.number in state.complete for migration in known)
-        and all(state.comments.get(view.name) == stamp for view in views.definitions())
-        and state.comments.keys().isdisjoint(views.RETIRED)
-    )
+    return all(migration.number in state.complete for migration in known) and _has_our_views(state, known)
+
+
+def _has_our_views(state: _SchemaState, known: list[Migration]) -> bool:
+    stamps = {state.comments.get(view.name) for view in views.definitions()}
+    return stamps == {views.stamp(known[-1].number)} and state.comments.keys().isdisjoint(views.RETIRED)
 
 
 def _change_tables(connection: Connection, known: list[Migration], state: _SchemaState) -> None:
@@ -153,6 +154,19 @@ def _change_tables(connection: Connection, known: list[Migration], state: _Schem
             # A second record could replace the one that says that its backfill is done.
             if not is_repairing or migration.number not in _read_state(connection, known).applied:
                 _record(connection, migration, _AWAITS_BACKFILL if migration.backfill else "")
+
+
+def _create_views(connection: Connection, known: list[Migration]) -> bool:
+    """Gives a store that has no views its first, and says whether that was all it needed.
+
+    This overwrites nothing, so it need not look for a newer release before each view.
+    """
+    if _read_state(connection, known).comments.keys() & {view.name for view in views.definitions()}:
+        return False
+    stamp = views.stamp(known[-1].number)
+    for view in views.definitions():
+        connection.run(Command(view.creation(stamp)))
+    return _has_our_views(_read_state(connection, known), known)
 
 
 def _replace_views(connection: Connection, known: list[Migration]) -> None:

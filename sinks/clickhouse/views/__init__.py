@@ -39,6 +39,12 @@ class ViewDefinition(NamedTuple):
     def sources(self) -> list[str]:
         return _SOURCE.findall(self.query) + ["_prices"] * bool(_PARAMETER.search(self.query))
 
+    def creation(self, stamp: str) -> str:
+        """Creates the view unless there is one of its name."""
+        if self.target is None:
+            return f"CREATE VIEW IF NOT EXISTS {self.name} {self._stamped(stamp)}"
+        return f"CREATE MATERIALIZED VIEW IF NOT EXISTS {self.name} TO {self.target} {self._stamped(stamp)}"
+
     def statements(self, stamp: str) -> list[str]:
         """Creates or replaces the view, with no moment at which it is missing.
 
@@ -46,13 +52,16 @@ class ViewDefinition(NamedTuple):
         between. That cannot change its target, so a new target needs a view with a new name.
         """
         if self.target is None:
-            query = _PARAMETER.sub(lambda found: _stored_price(found[1]), self.query)
-            return [f"CREATE OR REPLACE VIEW {self.name} AS ({query}) COMMENT '{stamp}'"]
+            return [f"CREATE OR REPLACE VIEW {self.name} {self._stamped(stamp)}"]
         return [
-            f"CREATE MATERIALIZED VIEW IF NOT EXISTS {self.name} TO {self.target} AS {self.query}",
+            self.creation(stamp),
             f"ALTER TABLE {self.name} MODIFY QUERY {self.query}",
             f"ALTER TABLE {self.name} MODIFY COMMENT '{stamp}'",
         ]
+
+    def _stamped(self, stamp: str) -> str:
+        query = _PARAMETER.sub(lambda found: _stored_price(found[1]), self.query)
+        return f"AS ({query}) COMMENT '{stamp}'"
 
 
 @cache

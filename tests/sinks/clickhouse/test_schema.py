@@ -58,7 +58,9 @@ def test_migrations_are_numbered_without_gaps():
     assert numbers == list(range(1, len(numbers) + 1))
 
 
-@pytest.mark.parametrize("statement", ["", "MODIFY COLUMN", "OR REPLACE VIEW gpu_holders", "MODIFY QUERY"])
+@pytest.mark.parametrize(
+    "statement", ["", "MODIFY COLUMN", "EXISTS gpu_holders", "EXISTS pod_rows_from_events"]
+)
 def test_migrating_survives_being_killed_and_then_overtaken(tmp_path, statement):
     def overtake(operation):
         if isinstance(operation, Command) and statement in operation.sql:
