@@ -1,15 +1,19 @@
 """Simulates three kinds of job, which differ in what follows when one of their pods fails."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from benchmarks.fleet.pods import GpuSlot, Pod
 from benchmarks.fleet.world import World
-from gpusleuth.simulator import NCCL_LOST_PEER
+from gpusleuth.simulator import NCCL_LOST_PEER, NCCL_TIMEOUT
+from gpusleuth.simulator.log_tails import of_rank
 from schemas.events import workloads as spark
 from schemas.events.pods import SparkRole, Workload
+
+HANG_S = 600
 
 _SPARK_COLLECTOR = "Spark collector"
 _STAGE_S = 100
@@ -42,13 +46,27 @@ class Training(Job):
     kind = "PyTorchJob"
 
     def lose(self, pod: Pod, exit_code: int, log: str, reason: str = "Error") -> None:
-        def follow() -> None:
-            for peer in self.pods:
-                if peer is not pod:
-                    peer.crash(1, NCCL_LOST_PEER)
+        self._crash(pod, exit_code, log, reason)
+        self._world.after(2, partial(self._follow, pod, 1, NCCL_LOST_PEER))
 
-        super().lose(pod, exit_code, log, reason)
-        self._world.after(2, follow)
+    def hang(self, pod: Pod) -> None:
+        """The pod stops working, and the others spin until their timeout."""
+        for each in self.pods:
+            each.slot.node.go_quiet(each.slot.gpu, spinning=each is not pod, for_s=HANG_S)
+        self._world.after(HANG_S, partial(self._follow, pod, 134, NCCL_TIMEOUT))
+        self._world.after(HANG_S + 2, partial(self._crash, pod, 137, ""))
+
+    def _follow(self, first: Pod, exit_code: int, log: str) -> None:
+        for peer in self.pods:
+            if peer is not first:
+                self._crash(peer, exit_code, log)
+
+    def _crash(self, pod: Pod, exit_code: int, log: str, reason: str = "Error") -> None:
+        if self._world.distributed:
+            log = of_rank(self.pods.index(pod), log)
+            if pod is self.pods[0]:
+                pod.report_checkpoints()
+        pod.crash(exit_code, log, reason)
 
 
 class SparkApplication(Job):

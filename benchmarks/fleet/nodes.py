@@ -1,15 +1,17 @@
 """Simulates a node with eight GPUs, as the cluster watcher and the node agent report it."""
 
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from benchmarks.fleet.world import World
 from collectors.node.blindness import RENEWAL
-from schemas.events.gpu import GpuHeld, GpuReset, GpuSeen
-from schemas.events.kernel import KernelLogRead, OomKill, Xid
+from schemas.events.gpu import QUIET_FOR, GpuHeld, GpuQuiet, GpuReset, GpuSeen, GpuWorking
+from schemas.events.kernel import KernelError, KernelLogRead, OomKill, Xid
 from schemas.events.nodes import GpusAllocatable, NodeReadiness, NodeSeen
+from schemas.events.ports import STAYS_DOWN, PortChanged, PortState
 from schemas.samples import Holder, Sample
 from schemas.settings import NodeAgent
 
@@ -18,17 +20,19 @@ WATCHER = "cluster watcher"
 
 _MODEL = "NVIDIA H100 80GB HBM3"
 _INTERVAL_S = NodeAgent().interval.total_seconds()
+_WORK_SHOWS_S = 180
 
 
 class Node:
     """A simulated node. With a `clock_error`, its agent dates everything that much later."""
 
     def __init__(self, world: World, number: int) -> None:
-        self.name = f"gpu-{number:05}"
+        self.number, self.name = number, f"gpu-{number:05}"
         self.clock_error = timedelta(0)
         self._world = world
         self._gpus = [f"GPU-{world.uuid()}" for _ in range(GPUS)]
         self._holds: dict[int, GpuHeld] = {}
+        self._work: dict[int, GpuWorking] = {}
         self._watches: list[GpuSeen | KernelLogRead] = []
 
     def join(self) -> None:
@@ -44,6 +48,8 @@ class Node:
         self._watches = [GpuSeen(**self._about(each), index=each, model=_MODEL) for each in range(GPUS)]
         self._watches.append(KernelLogRead(**self._new()))
         world.publish(self.name, *self._watches)
+        if world.distributed:
+            self._change_port("up")
         world.at(world.random.uniform(0, RENEWAL.total_seconds()), self._renew)
 
     def keep_sampling(self) -> None:
@@ -53,9 +59,36 @@ class Node:
     def give(self, index: int, namespace: str, pod: str, uid: str) -> None:
         self._holds[index] = GpuHeld(**self._about(index), namespace=namespace, pod=pod, pod_uid=uid)
         self._world.publish(self.name, self._holds[index])
+        if self._world.distributed:
+            self._begin_work(index)
 
     def take_back(self, index: int) -> None:
         self._world.publish(self.name, replace(self._holds.pop(index), last_time=self._new()["time"]))
+        self._end_work(index)
+
+    def go_quiet(self, index: int, spinning: bool, for_s: float) -> None:
+        hold, world = self._holds[index], self._world
+        holder = Holder(namespace=hold.namespace, pod=hold.pod, pod_uid=hold.pod_uid or "")
+        power: dict[str, Any] = {"power_w": 130 if spinning else 70, "working_power_w": 600}
+        quiet = GpuQuiet(**self._about(index), **power, holders=(holder,), spinning=spinning)
+
+        def report(ended: bool) -> None:
+            world.publish(self.name, replace(quiet, last_time=self._new()["time"], ended=ended))
+
+        self._end_work(index)
+        world.after(QUIET_FOR.total_seconds(), partial(report, False))
+        world.after(for_s + _INTERVAL_S, partial(report, True))
+        world.after(for_s + _INTERVAL_S, partial(self._begin_work, index))
+
+    def lose_link(self, for_s: float) -> None:
+        down, world = self._change_port("down"), self._world
+        stayed = replace(down, last_time=down.time + STAYS_DOWN)
+        world.after(STAYS_DOWN.total_seconds(), lambda: world.publish(self.name, stayed))
+        world.after(for_s, partial(self._change_port, "up"))
+
+    def lose_file_server(self, server: str, for_s: float) -> None:
+        self._log(f"nfs: server {server} not responding, timed out")
+        self._world.after(for_s, partial(self._log, f"nfs: server {server} OK"))
 
     def log_xid(self, index: int, xid: int, text: str) -> None:
         about, pid = self._about(index), self._world.random.randrange(1000, 4_000_000)
@@ -78,13 +111,44 @@ class Node:
         self._world.publish(self.name, GpuReset(**self._about(index)))
         self._publish_progress()
 
+    def _begin_work(self, index: int) -> None:
+        """The agent reports work once it has seen a few minutes of it."""
+        hold, about = self._holds.get(index), self._about(index)
+        levels: dict[str, Any] = {
+            "utilization": 0.9,
+            "clock_mhz": 1980,
+            "power_w": 600,
+            "step_s": _INTERVAL_S,
+        }
+
+        def report() -> None:
+            if hold and self._holds.get(index) is hold and index not in self._work:
+                self._work[index] = GpuWorking(**about, **levels, model=_MODEL, last_time=self._new()["time"])
+                self._world.publish(self.name, self._work[index])
+
+        self._world.after(_WORK_SHOWS_S, report)
+
+    def _end_work(self, index: int) -> None:
+        if work := self._work.pop(index, None):
+            self._world.publish(self.name, replace(work, last_time=self._new()["time"], ended=True))
+
+    def _change_port(self, state: PortState) -> PortChanged:
+        new = self._new()
+        since = new["time"] - timedelta(seconds=_INTERVAL_S)
+        change = PortChanged(**new, since=since, adapter="mlx5_0", address="0000:0c:00.0", state=state)
+        self._world.publish(self.name, change)
+        return change
+
+    def _log(self, line: str) -> None:
+        self._world.publish(self.name, KernelError(**self._new(), text=line, raw=line))
+
     def _renew(self) -> None:
         self._publish_progress()
         self._world.after(RENEWAL.total_seconds(), self._renew)
 
     def _publish_progress(self) -> None:
         now = self._new()["time"]
-        going_on = (*self._watches, *self._holds.values())
+        going_on = (*self._watches, *self._holds.values(), *self._work.values())
         self._world.publish(self.name, *(replace(each, last_time=now) for each in going_on))
 
     def _sample(self, index: int) -> Sample:

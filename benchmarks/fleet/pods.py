@@ -1,12 +1,17 @@
 """Simulates a pod with one GPU, as the cluster watcher reports it."""
 
 import json
+from datetime import timedelta
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from benchmarks.fleet.nodes import WATCHER, Node
 from benchmarks.fleet.world import World
 from schemas.events import pods as events
 from schemas.events.pods import SparkRole, Workload
+
+_CHECKPOINT_EVERY = timedelta(minutes=5)
 
 
 class GpuSlot(NamedTuple):
@@ -50,6 +55,13 @@ class Pod:
             self._world.after(10, self._start_container)
         else:
             self._end(failed=True)
+
+    def report_checkpoints(self) -> None:
+        """The watcher finds those of a run in its log, when it has ended."""
+        count = (self._world.now - self._started) // _CHECKPOINT_EVERY
+        if times := [self._started + _CHECKPOINT_EVERY * (number + 1) for number in range(count)]:
+            saved = events.CheckpointsSaved(**self._new(), raw=f"Saved checkpoint to /out/step-{count}000")
+            self._world.publish(WATCHER, replace(saved, time=times[-1], earlier=tuple(times[:-1])))
 
     def complete(self) -> None:
         self._exit(0, "Completed", restarts=False)

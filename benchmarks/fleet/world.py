@@ -15,6 +15,8 @@ from schemas.settings import Spooling
 
 _LINGER_S = Spooling().linger.total_seconds()
 
+Agenda = list[tuple[float, int, Callable[[], object]]]
+
 
 class Load(NamedTuple):
     """What one collector hands to its publisher in one call, `second` seconds after the start."""
@@ -27,14 +29,16 @@ class Load(NamedTuple):
 class World:
     """The clock, the random numbers and the scheduled actions.
 
-    Times are seconds after `start`. What lies before it is the past in which the fleet was set up.
+    Times are seconds after `start`. What lies before it is the past in which the fleet was set up. In a
+    `distributed` world the collectors also report GPUs' work, ports, ranks and checkpoints.
     """
 
-    def __init__(self, seed: int, start: datetime) -> None:
+    def __init__(self, seed: int, start: datetime, distributed: bool = False) -> None:
+        self.distributed = distributed
         self.random = Random(seed)
         self.second = -float("inf")
         self._start = start
-        self._agenda: list[tuple[float, int, Callable[[], object]]] = []
+        self._agenda: Agenda = []
         self._order = count()
         self._waiting: defaultdict[str, tuple[list[Event], list[Sample]]] = defaultdict(lambda: ([], []))
         self._ready: list[Load] = []
@@ -61,9 +65,7 @@ class World:
 
     def publish(self, collector: str, *items: Event | Sample) -> None:
         if collector not in self._waiting:
-            self.after(
-                _LINGER_S, lambda: self._ready.append(Load(self.second, *self._waiting.pop(collector)))
-            )
+            self.after(_LINGER_S, lambda: self._flush(collector))
         events, samples = self._waiting[collector]
         events += (each for each in items if isinstance(each, Event))
         samples += (each for each in items if isinstance(each, Sample))
@@ -74,3 +76,18 @@ class World:
             action()
             if self._ready:
                 yield self._ready.pop()
+
+    def set_aside(self) -> tuple[list[Load], Agenda]:
+        """Returns what still lingers and all that is scheduled, so that the same time can pass for others."""
+        for collector in list(self._waiting):
+            self._flush(collector)
+        ready, agenda, self._ready, self._agenda = self._ready, self._agenda, [], []
+        return ready, agenda
+
+    def resume(self, agenda: Agenda) -> None:
+        self._agenda += agenda
+        heapq.heapify(self._agenda)
+
+    def _flush(self, collector: str) -> None:
+        if collector in self._waiting:
+            self._ready.append(Load(self.second, *self._waiting.pop(collector)))

@@ -1,6 +1,7 @@
 """Runs each runner from the same state over the same backlog, and checks that the incidents are the same.
 
 The worker then takes the load as it comes. CPU is that of the runner's whole process, and not the broker's.
+With `--baseline`, another checkout's worker is measured first, on the kinds of event that it knows.
 """
 
 import argparse
@@ -13,18 +14,16 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
+from benchmarks.checkout import stages_of
 from benchmarks.fleet import FULL_SIZE
-from benchmarks.pipeline import snapshot
 from benchmarks.pipeline.runner_topics import RunnerTopics
-from benchmarks.pipeline.scenario import Phase, Scenario, revised
+from benchmarks.pipeline.scenario import Phase, Scenario, Size, revised
 from benchmarks.rig import ROOT, Broker, Process, running_broker, until
 from schemas.settings import Topics
-from sinks.kafka.fencing import state_writer
-from streams.engine.state import Slot, StoredRevision
-from streams.runners.kafka.changelog import Changelog
 
 CONTENDERS = {
     "usual_faust": sys.executable,
@@ -34,11 +33,25 @@ CONTENDERS = {
 _IDLE_CORES = 0.1
 
 
+class Figures(NamedTuple):
+    restart_cpu_s: float
+    restart_mb: float
+    final_mb: float
+    backlog_cpu_s: float
+    backlog_events_per_cpu_s: float
+    live_cpu_s: float
+    live_events_per_cpu_s: float
+    median_s: float
+    p99_s: float
+
+
 @contextmanager
-def started(command: list[str], topics: RunnerTopics, scratch: Path) -> Iterator[Process]:
+def started(
+    command: list[str], topics: RunnerTopics, scratch: Path, checkout: Path = ROOT
+) -> Iterator[Process]:
     """Starts a runner, and waits until it has its state and its partitions, and nothing to do."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    runner = Process(command, folder / "log", folder, topics.environment)
+    runner = Process(command, folder / "log", folder, topics.environment | {"PYTHONPATH": str(checkout)})
 
     def is_idle() -> bool:
         assert runner.running, runner.log
@@ -88,48 +101,41 @@ def latencies(topics: RunnerTopics, sent: dict[str, float]) -> list[float]:
     return [times[event] - sent[event] for times, event in last]
 
 
-def seed(topics: RunnerTopics, states: dict[str, bytes]) -> None:
-    names = defaultdict(list)
-    for name in states:
-        names[topics.layout.partition(*name.split("/", 1))].append(name)
-    for partition, its_names in names.items():
-        entries: dict[Slot, StoredRevision] = {}
-        for name in its_names:
-            entries.update(snapshot.decode_state(states[name]))
-        Changelog(topics.settings, partition, state_writer).begin_with(entries)
-
-
-def run_worker(scenario: Scenario, broker: Broker, scratch: Path) -> float:
-    topics, backlog, live = RunnerTopics(broker.address, "worker", False), scenario.backlog, scenario.live
-    print(f"Load: {backlog.describe(topics.layout)}, with {scenario.faults_per_s:.1f} faults")
-    seed(topics, scenario.states)
-    began_s = time.monotonic()
-    with started([sys.executable, "-m", "gpusleuth", "correlate"], topics, scratch) as worker:
-        state_mb = sum(map(len, scenario.states.values())) / 1e6
-        print(
-            f"Restart with {state_mb:,.0f} MB of state: {worker.cpu_s:.0f} CPU seconds, "
-            f"idle after {time.monotonic() - began_s:.0f} s, {worker.resident_mb:,.0f} MB resident"
-        )
+def run_worker(
+    scenario: Scenario, topics: RunnerTopics, checkout: Path, scratch: Path, busy: bool
+) -> Figures:
+    backlog, live = scenario.backlog, scenario.live
+    with started([sys.executable, "-m", "gpusleuth", "correlate"], topics, scratch, checkout) as worker:
+        restart = worker.cpu_s, worker.resident_mb
+        print(f"  Restart: {restart[0]:.1f} CPU seconds, {restart[1]:,.0f} MB resident", flush=True)
         records = list(backlog.packed(topics.layout))
-        cpu_s = catch_up(worker, topics, lambda: topics.send_all(records))
+        backlog_s = catch_up(worker, topics, lambda: topics.send_all(records))
         check(topics, backlog, backlog)
+        backlog_rate = len(backlog.events) / backlog_s
+        print(f"  Backlog of {len(backlog.events):,} events: {backlog_rate:,.0f} per CPU-second", flush=True)
 
         records = list(live.packed(topics.layout))
-        before = worker.cpu_s, broker.process.cpu_s, time.monotonic()
-        sent = topics.play(records)
-        drain(worker, topics)
-        worker_s, broker_s, wall_s = (
-            now - then
-            for now, then in zip((worker.cpu_s, broker.process.cpu_s, time.monotonic()), before, strict=True)
-        )
+        with ExitStack() as stack:
+            if busy:
+                stack.callback(
+                    Process([sys.executable, "-c", "while True: pass"], scratch / "busy", scratch).kill
+                )
+            gc.disable()  # Its pauses would hold up the load.
+            stack.callback(gc.enable)
+            before_s = worker.cpu_s
+            sent = topics.play(records)
+            drain(worker, topics)
+        live_s, final_mb = worker.cpu_s - before_s, worker.resident_mb
         check(topics, backlog, live)
     cuts = statistics.quantiles(waits := latencies(topics, sent), n=100, method="inclusive")
+    live_rate = len(live.events) / live_s
     print(
-        f"Steady state: worker {worker_s / wall_s:.2f} cores, broker {broker_s / wall_s:.2f}, "
-        f"{len(live.events) / worker_s:,.0f} events per CPU-second\n"
-        f"Evidence to incident, for {len(waits):,}: median {cuts[49]:.2f} s, p99 {cuts[98]:.2f} s"
+        f"  At the load's pace: {live_s / live.seconds:.2f} cores, {live_rate:,.0f} events per CPU-second, "
+        f"{final_mb:,.0f} MB resident at the end\n"
+        f"  Evidence to incident, for {len(waits):,}: median {cuts[49]:.2f} s, p99 {cuts[98]:.2f} s",
+        flush=True,
     )
-    return cpu_s
+    return Figures(*restart, final_mb, backlog_s, backlog_rate, live_s, live_rate, cuts[49], cuts[98])
 
 
 def run_contender(name: str, backlog: Phase, broker: Broker, scratch: Path) -> float:
@@ -149,6 +155,21 @@ def run_contender(name: str, backlog: Phase, broker: Broker, scratch: Path) -> f
     return cpu_s
 
 
+def measure(checkout: Path, name: str, options: argparse.Namespace, broker: Broker, scratch: Path) -> Figures:
+    topics, against = RunnerTopics(broker.address, name, False), options.against if name == "worker" else []
+    size = Size(options.nodes, options.history, options.backlog, options.live, options.plain)
+    with stages_of(checkout, as_a_worker=False, environment=topics.environment) as stages:
+        scenario = Scenario(stages, size, scratch / "snapshot" if against else None)
+    load = scenario.backlog.describe(topics.layout)
+    print(f"The {name}, in {checkout}\n  Load: {load}, with {scenario.faults_per_s:.1f} faults", flush=True)
+    figures = run_worker(scenario, topics, checkout, scratch, options.busy)
+    for each in against:
+        cpu_s = run_contender(each, scenario.backlog, broker, scratch)
+        rate, ratio = len(scenario.backlog.events) / cpu_s, cpu_s / figures.backlog_cpu_s
+        print(f"  On the backlog {each} does {rate:,.0f}, and the worker {ratio:.2f} times that", flush=True)
+    return figures
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=FULL_SIZE)
@@ -156,25 +177,21 @@ def main() -> None:
     parser.add_argument("--history", type=float, default=0, help="seconds of load that the state holds")
     parser.add_argument("--backlog", type=float, default=60, help="seconds")
     parser.add_argument("--live", type=float, default=60, help="seconds")
+    parser.add_argument("--plain", action="store_true", help="leave out distributed jobs' sources and faults")
+    parser.add_argument("--busy", action="store_true", help="keep a core busy during the live phase")
+    parser.add_argument("--baseline", type=Path, help="the folder of another checkout")
     parser.add_argument("--against", nargs="*", choices=CONTENDERS, default=list(CONTENDERS))
     options = parser.parse_args()
     os.environ["GPUSLEUTH_TOPICS__PARTITIONS"] = str(options.partitions)
-    gc.disable()  # Its pauses would hold up the live phase.
-    scenario = Scenario(options.nodes, options.history, options.backlog, options.live)
-    events = len(scenario.backlog.events)
     with tempfile.TemporaryDirectory() as folder, running_broker(Path(folder, "kafka")) as broker:
-        worker_s = run_worker(scenario, broker, Path(folder))
-        print(
-            f"Backlog of {events:,} events: the worker does {events / worker_s:,.0f} per CPU-second",
-            flush=True,
+        old = options.baseline and measure(
+            options.baseline.resolve(), "baseline", options, broker, Path(folder)
         )
-        snapshot.save_snapshot(scenario.states, Path(folder, "snapshot"))
-        for name in options.against:
-            cpu_s = run_contender(name, scenario.backlog, broker, Path(folder))
-            print(
-                f"  {name} does {events / cpu_s:,.0f}, and the worker {cpu_s / worker_s:.2f} times that",
-                flush=True,
-            )
+        new = measure(ROOT, "worker", options, broker, Path(folder))
+    if old:
+        print("The worker's figures over the baseline's")
+        for name, ours, theirs in zip(Figures._fields, new, old, strict=True):
+            print(f"  {name}: {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":

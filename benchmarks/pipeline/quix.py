@@ -19,7 +19,7 @@ from schemas.events import Event
 from schemas.incidents import Incident, split
 from schemas.wire import Unpacker, pack, unpack_events
 from streams.engine.correlator import Correlator
-from streams.engine.state import Key, Revision
+from streams.engine.state import Revision
 from streams.stages.pipeline import STAGES
 
 _RULES = Correlation()
@@ -56,8 +56,8 @@ def main(snapshot_path: str, _: str) -> None:
         known = (state.get_bytes(name) or earlier.get(name) for name in keys.values())
         correlator.restore(each for entries in known if entries for each in snapshot.decode_state(entries))
         step = correlator.add(revisions, datetime.now(UTC))
-        for key in {Key(slot.cluster, slot.subject) for slot in step.changes}:
-            state.set_bytes(keys[key], snapshot.encode_state(correlator.entries(key)))
+        for key, name in keys.items():
+            state.set_bytes(name, snapshot.encode_state(correlator.entries(key)))
         return [record for output in step.outputs for record in _records(output)]
 
     app = Application(

@@ -4,22 +4,34 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from benchmarks.checkout import Stages
 from benchmarks.fleet import Fleet, Load
 from benchmarks.pipeline import snapshot
-from schemas.correlation import Correlation
 from schemas.events import Event
+from schemas.facts import digest
 from schemas.incidents import Incident
 from schemas.topics import Layout, Topic
 from schemas.wire import Headers, event_headers, pack
 from streams.engine.state import Revision
-from streams.runners.in_process import InProcessRunner
 
-Verdicts = dict[str, Incident]
+# A digest of each visible incident, by its id.
+Verdicts = dict[str, str]
+
+
+class Size(NamedTuple):
+    """The fleet, and the seconds of each phase. A `plain` load has nothing of distributed jobs' sources."""
+
+    nodes: int
+    history: float
+    backlog: float
+    live: float
+    plain: bool
 
 
 class Record(NamedTuple):
@@ -73,40 +85,42 @@ class Phase:
 
 
 class Scenario:
-    """A history, a backlog and a live phase, in that order.
+    """A history, a backlog and a live phase, in that order, with the kinds of event that the stages know.
 
-    `states` has each key's state after the history.
+    The state after the history is saved to Kafka, and to `snapshot`.
     """
 
-    def __init__(self, nodes: int, history_s: float, backlog_s: float, live_s: float) -> None:
-        self._now = datetime.now(UTC)
-        self._fleet = Fleet(nodes, self._now - timedelta(seconds=history_s + backlog_s))
-        self._runner = InProcessRunner(Correlation())
-        self._second, self._verdicts = 0.0, Verdicts()
-
-        self._play(history_s)
-        correlator = self._runner.correlator
-        self.states = {
-            snapshot.name_of(key): snapshot.encode_state(correlator.entries(key)) for key in correlator
-        }
-        self.backlog = self._play(backlog_s)
+    def __init__(self, stages: Stages, size: Size, snapshot: Path | None) -> None:
+        self._stages, self._now = stages, datetime.now(UTC)
+        start = self._now - timedelta(seconds=size.history + size.backlog)
+        self._fleet = Fleet(0, start, distributed=not size.plain)
+        self._second, self._verdicts = size.history, Verdicts()
+        for events in self._fleet.grow(size.nodes, size.history):
+            self._verdicts = revised(self._verdicts, stages.add(events, self._now))
+        stages.save(snapshot)
+        self.backlog = self._play(size.backlog)
         self._fleet.begin_sampling(self._second)
-        self.live = self._play(live_s)
+        self.live = self._play(size.live)
         self.faults_per_s = len(self._fleet.faults) / self._second
-        del self._runner, self._fleet
+        del self._stages, self._fleet
 
     def _play(self, seconds: float) -> Phase:
         self._second += seconds
-        phase = Phase(seconds, list(self._fleet.run_until(self._second)), self._verdicts, {})
-        phase.after = self._verdicts = revised(self._verdicts, self._runner.add(phase.events, self._now))
+        loads = self._fleet.run_until(self._second)
+        known = [each._replace(events=self._stages.known(each.events)) for each in loads]
+        phase = Phase(seconds, known, self._verdicts, {})
+        phase.after = self._verdicts = revised(self._verdicts, self._stages.add(phase.events, self._now))
         return phase
 
 
 def revised(verdicts: Verdicts, revisions: Iterable[Incident]) -> Verdicts:
-    """Applies revisions to the verdicts.
+    latest = {each.id: each for each in sorted(revisions, key=lambda each: each.version)}
+    kept = {id: each for id, each in verdicts.items() if id not in latest}
+    return kept | {
+        id: digest(msgspec.json.encode(timeless(each))) for id, each in latest.items() if each.visible
+    }
 
-    Whether an incident has gone quiet depends on when one asks, so that is left out.
-    """
-    latest = verdicts | {each.id: each for each in sorted(revisions, key=lambda each: each.version)}
-    timeless = {"version": 0, "state": "open", "resolved_at": None, "summary": "", "action": ""}
-    return {id: replace(each, **timeless) for id, each in latest.items() if each.visible}
+
+def timeless(incident: Incident) -> Incident:
+    """Whether an incident has gone quiet depends on when one asks, so that is left out."""
+    return replace(incident, version=0, state="open", resolved_at=None, summary="", action="")

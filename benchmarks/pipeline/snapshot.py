@@ -1,4 +1,4 @@
-"""Encodes a key's whole state as one value, and saves the state that the other runners start from."""
+"""Encodes a key's whole state as one value, and loads the state that the other runners start from."""
 
 import os
 from collections.abc import Iterable
@@ -21,10 +21,6 @@ def encode_state(entries: Iterable[tuple[Slot, StoredRevision]]) -> bytes:
 
 def name_of(key: Key) -> str:
     return "/".join(key)
-
-
-def save_snapshot(states: dict[str, bytes], path: Path) -> None:
-    path.write_bytes(msgspec.msgpack.encode(states))
 
 
 def load_snapshot(path: str) -> dict[str, bytes]:

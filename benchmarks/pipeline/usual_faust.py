@@ -1,6 +1,7 @@
 """Runs the stages on Faust as its manual has it: an event in each record, and a table write for each event.
 
-In its favour, it codes with msgspec, never reads its table back, and writes nothing for a repeated event.
+In its favour, it codes with msgspec, never reads its table back, and writes nothing for an event that
+is no evidence.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 
 from benchmarks.pipeline import snapshot
 from schemas.correlation import Correlation
+from schemas.events import Event
 from schemas.incidents import Incident, split
 from schemas.wire import pack
 from streams.engine.correlator import Correlator
@@ -46,7 +48,7 @@ async def main(snapshot_path: str, partitions: str) -> None:
         async for name, value in stream.items():
             revision = decode(value)
             step = correlator.add([revision], datetime.now(UTC))
-            if step.changes:
+            if not isinstance(revision.fact, Event) or revision.fact.is_evidence:
                 table[name] = snapshot.encode_state(correlator.entries(revision.key))
             for output in step.outputs:
                 if isinstance(output.fact, Incident):

@@ -2,6 +2,7 @@
 
 import heapq
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from datetime import datetime, timedelta
 
@@ -9,9 +10,9 @@ from schemas.correlation import Correlation
 from schemas.events import Event
 from streams.catalog import catalog_for
 from streams.engine.conclusions import Stub, Tick
-from streams.engine.memory import EPOCH, NEVER, KeyMemory, expiry
+from streams.engine.memory import NEVER, KeyMemory, Memories, expiry
 from streams.engine.stage import Findings, Stage, SubjectFacts
-from streams.engine.state import Key, Revision, Slot, Step, StoredRevision
+from streams.engine.state import Key, Revision, Slot, Step, StoredRevision, by_key
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 COOLDOWN_PER_FACT = timedelta(microseconds=300)
 
 _REVIEWS_PER_HORIZON = 6
-_SOON = EPOCH + timedelta(seconds=1)
 _SHORTEST_COOLDOWN = timedelta(milliseconds=200)
 
 
@@ -31,69 +31,80 @@ class Correlator:
     """
 
     def __init__(
-        self, settings: Correlation, stages: Mapping[str, Stage], cooldown: timedelta = timedelta(0)
+        self,
+        settings: Correlation,
+        stages: Mapping[str, Stage],
+        cooldown: timedelta = timedelta(0),
+        memories: Memories | None = None,
     ) -> None:
         catalog_for(settings)  # refuses a wrong entry now, and not at the first failure
         self._settings = settings
         self._stages = stages
         self._cooldown = cooldown
-        self._memories: dict[Key, KeyMemory] = {}
-        self._queue: list[tuple[datetime, Key]] = []
+        self._memories = Memories() if memories is None else memories
+        self._scheduled = dict(self._memories.due_times())
+        self._queue = [(time, key) for key, time in self._scheduled.items()]
+        heapq.heapify(self._queue)
 
     def __len__(self) -> int:
         """Counts the facts and sent outputs of all keys."""
-        return sum(len(memory.facts) + len(memory.sent) for memory in self._memories.values())
+        return sum(len(self.entries(key)) for key in self)
 
     def __iter__(self) -> Iterator[Key]:
-        return iter(self._memories)
+        return iter(list(self._memories))
 
     @property
     def next_tick(self) -> datetime:
         """The earliest time at which a tick has anything to do."""
         return self._queue[0][0] if self._queue else NEVER
 
-    def entries(self, key: Key) -> Iterator[tuple[Slot, StoredRevision]]:
-        return self._memories[key].entries()
+    def entries(self, key: Key) -> list[tuple[Slot, StoredRevision]]:
+        memory = self._memories.open(key)
+        self._memories.keep(memory)
+        return [(Slot(*key, *place), entry) for place, entry in memory.by_place()]
 
     def restore(self, entries: Iterable[tuple[Slot, StoredRevision]]) -> None:
-        """Loads saved state.
+        """Takes another correlator's entries. Ticks then run each of their keys once."""
+        for key, its_own in by_key(entries).items():
+            memory = self._memories.open(key)
+            memory.load(its_own.items())
+            memory.changes |= its_own
+            memory.run_again(self._settings.horizon)
+            self._keep(memory)
 
-        Ticks then run each key once, first those with outputs that may not have left.
-        """
-        for slot, entry in entries:
-            memory = self._memory(Key(slot.cluster, slot.subject))
-            if slot.sent_to:
-                memory.sent[slot.id, slot.sent_to] = entry
-            else:
-                memory.facts[slot.id] = entry
-            memory.wake_at = min(memory.wake_at, EPOCH if entry.unsure else _SOON)
-            memory.review_at = min(memory.review_at, expiry(entry, self._settings.horizon))
-        for memory in self._memories.values():
-            self._schedule(memory)
+    def doubt(self, outputs: Iterable[Slot]) -> None:
+        """Has the next ticks repeat or retract outputs that may not have left."""
+        for key, places in by_key((slot, None) for slot in outputs).items():
+            memory = self._memories.open(key)
+            for place in places:
+                memory.doubt(place)
+            self._keep(memory)
 
     def add(self, revisions: Iterable[Revision], now: datetime) -> Step:
         """Adds a batch, and runs the stage once for each key whose facts changed."""
-        step = Step()
-        changed: dict[Key, KeyMemory] = {}
+        batch: defaultdict[Key, list[Revision]] = defaultdict(list)
         for revision in revisions:
-            fact = revision.fact
-            if isinstance(fact, Event) and not fact.is_evidence:
+            if not isinstance(revision.fact, Event) or revision.fact.is_evidence:
+                batch[revision.key].append(revision)
+        return self.add_by_key(batch, now)
+
+    def add_by_key(self, batch: Mapping[Key, Sequence[Revision]], now: datetime) -> Step:
+        """As `add`, for a batch that has only evidence and conclusions."""
+        step, review_at = Step(), now + self._settings.horizon
+        for key, revisions in batch.items():
+            if key.stage not in self._stages:
                 continue
-            key = revision.key
-            if _stage_name(key) not in self._stages:
-                continue
-            memory = self._memory(key)
-            if memory.add(revision, now, step) and not memory.can_wait(fact):
-                changed[key] = memory
-        review_at = now + self._settings.horizon
-        for memory in changed.values():
-            memory.review_at = min(memory.review_at, review_at)
-            cooldown = self._cooldown * len(memory.facts)
-            if cooldown >= _SHORTEST_COOLDOWN and now < memory.evaluated_at + cooldown:
-                memory.wake_at = min(memory.wake_at, memory.evaluated_at + cooldown)
-            else:
-                self._evaluate(memory, now, step)
-            self._schedule(memory)
+            memory, has_changed = self._memories.open(key), False
+            for revision in revisions:
+                has_changed |= memory.add(revision, now) and not memory.can_wait(revision.fact)
+            if has_changed:
+                memory.review_at = min(memory.review_at, review_at)
+                cooldown = self._cooldown * len(memory.facts)
+                if cooldown >= _SHORTEST_COOLDOWN and now < memory.evaluated_at + cooldown:
+                    memory.wake_at = min(memory.wake_at, memory.evaluated_at + cooldown)
+                else:
+                    self._evaluate(memory, now, step)
+            self._keep(memory)
         return step
 
     def tick(self, now: datetime, most_facts: float = float("inf")) -> Step:
@@ -102,32 +113,29 @@ class Correlator:
         Once it has handled `most_facts`, it leaves the other keys to the next tick.
         """
         step = Step()
-        handled: list[KeyMemory] = []
+        handled: dict[Key, datetime] = {}
         while self.next_tick <= now and most_facts > 0:
             time, key = heapq.heappop(self._queue)
-            memory = self._memories.get(key)
-            if memory and memory.scheduled_at == time:
-                memory.scheduled_at = NEVER
+            if self._scheduled.get(key) == time:
+                del self._scheduled[key]
+                memory = self._memories.open(key)
                 most_facts -= len(memory.facts)
                 self._handle_due(memory, now, step)
-                handled.append(memory)
-        for memory in handled:
-            if memory.facts or memory.sent:
-                self._schedule(memory)
-            else:
-                del self._memories[memory.key]
+                self._memories.keep(memory)
+                handled[key] = memory.due_at if memory.facts or memory.sent else NEVER
+        for key, time in handled.items():
+            self._schedule(key, time)
         return step
 
-    def _memory(self, key: Key) -> KeyMemory:
-        if (memory := self._memories.get(key)) is None:
-            memory = self._memories[key] = KeyMemory(key)
-        return memory
+    def _keep(self, memory: KeyMemory) -> None:
+        self._memories.keep(memory)
+        self._schedule(memory.key, memory.due_at)
 
-    def _schedule(self, memory: KeyMemory) -> None:
+    def _schedule(self, key: Key, time: datetime) -> None:
         # A key whose time is put off keeps its place in the queue, and then finds nothing to do.
-        if (due := min(memory.wake_at, memory.review_at)) < memory.scheduled_at:
-            memory.scheduled_at = due
-            heapq.heappush(self._queue, (due, memory.key))
+        if time < self._scheduled.get(key, NEVER):
+            self._scheduled[key] = time
+            heapq.heappush(self._queue, (time, key))
 
     def _handle_due(self, memory: KeyMemory, now: datetime, step: Step) -> None:
         sent = len(step.sent)
@@ -138,7 +146,7 @@ class Correlator:
             self._expire(memory, now, step)
 
     def _run(self, memory: KeyMemory, now: datetime, expired: Set[str] = frozenset()) -> Findings:
-        return self._stages[_stage_name(memory.key)](
+        return self._stages[memory.key.stage](
             SubjectFacts(*memory.key, memory.sorted_facts(), self._settings, Tick(now), expired)
         )
 
@@ -165,7 +173,7 @@ class Correlator:
 
         def put(ids: Iterable[str], entries: Mapping[str, StoredRevision | None]) -> None:
             for id in ids:
-                memory.put(id, entries[id], step)
+                memory.put(id, entries[id])
 
         def admit(ids: Sequence[str]) -> None:
             nonlocal findings
@@ -199,13 +207,13 @@ class Correlator:
         kept = young.union(findings.pinned, *(group for group in findings.fact_groups if group & recent))
         if gone := memory.facts.keys() - kept:
             for id in gone:
-                memory.put(id, None, step)
+                memory.put(id, None)
             # A stage passes over the stub of an incident that it still knows.
             for stub in findings.stubs:
-                memory.put(stub.id, StoredRevision(Revision(stub, 0), now), step)
+                memory.put(stub.id, StoredRevision(Revision(stub, 0), now))
             findings = self._run_or_nothing(memory, now, step)
         memory.irrelevant = findings.irrelevant
-        memory.accept(findings, now, horizon, step)
+        memory.accept(findings, now, horizon)
         memory.review_at = now + horizon / _REVIEWS_PER_HORIZON
         if not memory.sent and all(isinstance(each, Stub) for each in memory.sorted_facts()):
             memory.review_at = min((expiry(each, horizon) for each in memory.facts.values()), default=NEVER)
@@ -228,7 +236,3 @@ def _began_after(memory: KeyMemory, id: str, time: datetime) -> bool:
 def _report(key: Key, step: Step) -> None:
     log.exception("A rule failed on %s in cluster %s, which is a bug", key.subject, key.cluster)
     step.failed.append(key)
-
-
-def _stage_name(key: Key) -> str:
-    return key.subject.partition("/")[0]

@@ -1,7 +1,9 @@
 """Defines a correlator's state in the form in which a runner stores and sends it."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -10,10 +12,16 @@ from schemas.facts import Time
 from schemas.incidents import Incident
 from streams.engine.conclusions import AnyConclusion
 
+T = TypeVar("T")
+
 
 class Key(NamedTuple):
     cluster: str
     subject: str
+
+    @property
+    def stage(self) -> str:
+        return self.subject.partition("/")[0]
 
 
 class Revision(Struct, frozen=True, gc=False):
@@ -40,6 +48,17 @@ class Slot(NamedTuple):
     sent_to: str = ""
 
 
+# A slot within its key: an id and, for an output, its receiver.
+Place = tuple[str, str]
+
+
+def by_key(items: Iterable[tuple[Slot, T]]) -> dict[Key, dict[Place, T]]:
+    grouped: defaultdict[Key, dict[Place, T]] = defaultdict(dict)
+    for (cluster, subject, id, sent_to), item in items:
+        grouped[Key(cluster, subject)][id, sent_to] = item
+    return grouped
+
+
 class StoredRevision(Struct, frozen=True, omit_defaults=True, gc=False):
     """A revision, and when it arrived or was sent. An `unsure` output may or may not have left."""
 
@@ -50,17 +69,13 @@ class StoredRevision(Struct, frozen=True, omit_defaults=True, gc=False):
 
 @dataclass
 class Step:
-    """What one batch or tick changed. None deletes a slot.
+    """What a batch or tick gave: outputs that must be `sent`, and `rejected` facts that made a rule raise."""
 
-    `sent` are the changes that must leave as outputs, and `rejected` the facts that made a rule raise.
-    """
-
-    changes: dict[Slot, StoredRevision | None] = field(default_factory=dict)
-    sent: dict[Slot, StoredRevision] = field(default_factory=dict)
+    sent: dict[Slot, Revision] = field(default_factory=dict)
     successors: dict[str, str] = field(default_factory=dict)
     failed: list[Key] = field(default_factory=list)
     rejected: list[tuple[Revision, str]] = field(default_factory=list)
 
     @property
     def outputs(self) -> list[Revision]:
-        return [entry.revision for entry in self.sent.values()]
+        return list(self.sent.values())

@@ -12,6 +12,7 @@ from schemas.events.alerts import Canary
 from schemas.incidents import Incident
 from streams.engine.conclusions import Stub
 from streams.engine.correlator import Correlator
+from streams.engine.memory import Memories
 from streams.engine.state import Key, Revision
 from streams.stages.pipeline import STAGES
 
@@ -24,8 +25,10 @@ class InProcessRunner:
     of the last call.
     """
 
-    def __init__(self, settings: Correlation, cooldown: timedelta = timedelta(0)) -> None:
-        self.correlator = Correlator(settings, STAGES, cooldown)
+    def __init__(
+        self, settings: Correlation, cooldown: timedelta = timedelta(0), memories: Memories | None = None
+    ) -> None:
+        self.correlator = Correlator(settings, STAGES, cooldown, memories)
         self.successors: dict[str, str] = {}
         self.failed: list[Key] = []
         self.canaries: list[Canary] = []

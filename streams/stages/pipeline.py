@@ -1,6 +1,11 @@
 """Lists the stages in the order in which facts flow, by the first word of the subjects that they keep."""
 
 from schemas.events.alerts import Canary
+from schemas.events.gpu import GpuHeld, GpuSeen, GpuWorking
+from schemas.events.kernel import KernelLogRead
+from schemas.events.workloads import AppEnded, AppStarted, ExecutorAdded, ExecutorsNamed
+from streams.catalog.failure_modes import FailureMode
+from streams.engine.conclusions import Checkpoints, GpuClock, Placement, Run, Termination
 from streams.engine.stage import Stage
 from streams.stages.canary import relaying
 from streams.stages.condition.stage import condition_stage
@@ -23,3 +28,14 @@ STAGES: dict[str, Stage] = {
     "condition": condition_stage,
     "incident": relaying(incident_stage, to=Canary.HOME),
 }
+
+_ROUTINE = {
+    *(GpuSeen, KernelLogRead, GpuHeld, GpuWorking),
+    *(AppStarted, AppEnded, ExecutorAdded, ExecutorsNamed),
+    *(Placement, GpuClock, Checkpoints, Run),
+}
+
+
+def is_routine(fact: object) -> bool:
+    """Whether healthy work gives such facts all the time. A runner may keep them waiting for some seconds."""
+    return type(fact) in _ROUTINE or (type(fact) is Termination and fact.mode is FailureMode.COMPLETED)

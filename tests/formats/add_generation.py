@@ -75,15 +75,25 @@ def write_records(generation, ledgers):
     ]
     facts = [Revision.of(EVENTS[0]), *REVISIONS[::2], *(Revision(each, 7) for each in INCIDENTS)]
     state = {Slot(*each.key, each.fact.id): StoredRevision(each, NOON) for each in facts}
-    state[Slot("default", "pod/ml/a", "id", sent_to="node/gpu-7")] = StoredRevision(
-        REVISIONS[0], NOON, unsure=True
-    )
+    doubted, unsent = (Slot("default", "pod/ml/a", id, sent_to="node/gpu-7") for id in ("doubted", "unsent"))
+    state |= {
+        doubted: StoredRevision(REVISIONS[0], NOON, unsure=True),
+        unsent: StoredRevision(REVISIONS[0], NOON),
+    }
+    pieces = changelog.encoded(changelog.packed(state.items())) | changelog.encoded_unsent([unsent])
     records = [(topic, b"", value) for topic, items in packed for value in pack(items)]
-    records += [(Topic.STATE, *each) for each in (changelog._BEGUN | changelog._encoded(state)).items()]
+    records += [(Topic.STATE, *each) for each in (changelog._BEGUN | pieces).items()]
     for reader, entries in ledgers.items():
         records += [(Topic.LEDGERS, f"{reader}/{name}".encode(), value) for name, value in entries.items()]
-    lines = [{"topic": topic, "key": key.decode(), "value": value.decode()} for topic, key, value in records]
+    lines = [{"topic": topic, "key": key.decode(), **as_text(value)} for topic, key, value in records]
     (generation / "records.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(lines))
+
+
+def as_text(value):
+    try:
+        return {"value": value.decode()}
+    except UnicodeDecodeError:
+        return {"base64": value}
 
 
 def write_files(state, ledgers):

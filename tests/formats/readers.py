@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+from base64 import b64decode
 from datetime import timedelta
 from pathlib import Path
 from threading import Event
@@ -14,6 +15,7 @@ from gpusleuth.queries.events import find_events
 from gpusleuth.queries.incidents import find_incidents
 from gpusleuth.queries.store_feed import open_store_feed
 from gpusleuth.queries.traces import traces_of
+from schemas.correlation import Correlation
 from schemas.settings import Settings
 from schemas.topics import Topic
 from schemas.wire import Unpacker, unpack_events, unpack_incidents, unpack_samples
@@ -22,8 +24,10 @@ from sinks.clickhouse import open_store
 from sinks.file_ledger import open_file_ledger
 from sinks.spool import open_spool
 from sinks.traces import Schedule
+from streams.engine.correlator import Correlator
+from streams.engine.packing import PackedMemories
 from streams.engine.state import Revision, Slot, StoredRevision
-from streams.runners.kafka.changelog import BEGINNING
+from streams.runners.kafka.changelog import BEGINNING, decoded
 from tests.formats.examples import NOON
 
 GENERATIONS = sorted((Path(__file__).parent / "generations").glob("[0-9]*"))
@@ -44,9 +48,23 @@ class Entries(dict):
 
 
 def records(generation):
-    """Each one's topic, key and value."""
+    """Each one's topic, key and value. A value that is not text is in `base64`."""
     lines = map(json.loads, (generation / "records.jsonl").read_text(encoding="utf-8").splitlines())
-    return [(Topic(each["topic"]), each["key"].encode(), each["value"].encode()) for each in lines]
+    return [
+        (
+            Topic(each["topic"]),
+            each["key"].encode(),
+            b64decode(each["base64"]) if "base64" in each else each["value"].encode(),
+        )
+        for each in lines
+    ]
+
+
+def entries_of(saved):
+    """The entries that a worker has once it has restored this state."""
+    correlator = Correlator(Correlation(), {}, memories=PackedMemories(timedelta(0), "", saved.pieces))
+    correlator.doubt(saved.unsent)
+    return sorted(each for key in correlator for each in correlator.entries(key))
 
 
 def recorded_meaning(generation, name):
@@ -63,7 +81,7 @@ def remembered(pagers, tracers):
 
 
 def read_records(folder):
-    items, state, ledgers = {}, [], {PAGER: Entries(), TRACER: Entries()}
+    items, state, pieces, ledgers = {}, [], {}, {PAGER: Entries(), TRACER: Entries()}
     for topic, key, value in records(folder):
         if topic == Topic.LEDGERS:
             reader, _, name = key.decode().partition("/")
@@ -72,10 +90,13 @@ def read_records(folder):
             unpacked = _UNPACKERS.get(topic, unpack_events)(value)
             assert unpacked.problems == []
             items.setdefault(topic.value, []).extend(unpacked.items)
-        elif key != BEGINNING:
+        elif key.endswith(b'"]'):  # A worker's own reading of these is in test_compacted_topics.py.
             state.append(
                 (msgspec.json.decode(key, type=Slot), msgspec.json.decode(value, type=StoredRevision))
             )
+        elif key != BEGINNING:
+            pieces[key] = value
+    state += entries_of(decoded(pieces))
     return items | {"state": sorted(state), "ledgers": remembered(ledgers[PAGER], ledgers[TRACER])}
 
 

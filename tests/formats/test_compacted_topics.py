@@ -9,7 +9,15 @@ from sinks.kafka import open_feed
 from sinks.kafka.fencing import state_writer
 from streams.runners.kafka.changelog import Changelog
 from tests.formats.examples import as_known_to, meaning
-from tests.formats.readers import GENERATIONS, PAGER, TRACER, recorded_meaning, records, remembered
+from tests.formats.readers import (
+    GENERATIONS,
+    PAGER,
+    TRACER,
+    entries_of,
+    recorded_meaning,
+    records,
+    remembered,
+)
 
 pytestmark = [pytest.mark.kafka, pytest.mark.usefixtures("topics")]
 
@@ -27,7 +35,8 @@ def test_state_and_ledgers_are_opened_whole(settings, generation):
             producer.produce(Layout(settings).name(topic), value, key, partition=0)
     assert producer.flush(30) == 0
 
-    state = sorted(Changelog(settings, 0, state_writer).read())
+    state, converted = (entries_of(Changelog(settings, 0, state_writer).read()) for _ in range(2))
+    assert converted == state
     ledgers = remembered(first_ledger(settings, PAGER), first_ledger(settings, TRACER))
     then = recorded_meaning(generation, "records")
     for name, now in (("state", state), ("ledgers", ledgers)):

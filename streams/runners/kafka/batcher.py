@@ -10,7 +10,8 @@ from faust.types import TP
 from streams.runners.kafka.faust_internals import Bundle
 
 # Each turn costs a transaction for each partition that has outputs, and an incident takes four turns.
-_SHORTEST_TURN_S = 0.06
+_TURN_S_PER_PARTITION = 0.01
+_SHORTEST_TURN_S, _LONGEST_TURN_S = 0.05, 0.12
 # A key runs once for each batch that has new facts for it, so a larger batch costs less for each event.
 _BACKLOG_LINGER_S = 5
 _BACKLOG_RECORDS = 50
@@ -38,12 +39,13 @@ class Batcher:
             self._has_room.clear()
             await self._has_room.wait()
 
-    async def gather(self, timeout_s: float) -> None:
+    async def gather(self, timeout_s: float, partitions: int) -> None:
         """Returns when a batch is ready, or when nothing has come for that long."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 await self._has_some.wait()
-        await asyncio.sleep(max(self._taken_at_s + _SHORTEST_TURN_S - time.monotonic(), 0))
+        turn_s = min(max(partitions * _TURN_S_PER_PARTITION, _SHORTEST_TURN_S), _LONGEST_TURN_S)
+        await asyncio.sleep(max(self._taken_at_s + turn_s - time.monotonic(), 0))
         deadline_s = time.monotonic() + _BACKLOG_LINGER_S
         while self._has_room.is_set() and self._is_behind() and time.monotonic() < deadline_s:
             await asyncio.sleep(0.01)

@@ -13,7 +13,8 @@ from aiokafka import ConsumerRecord as Record
 from faust.transport.drivers import aiokafka
 from faust.types import TP, ConsumerMessage
 
-_FETCH_WAIT_MS = 100
+_FETCH_WAIT_MS = 80
+_FETCH_BYTES = 2**18
 _BUNDLE_RECORDS = 100
 
 
@@ -53,7 +54,10 @@ class Consumer(aiokafka.Consumer):
     async def on_started(self) -> None:
         await super().on_started()
         # A fetch leaves out partitions whose last records are unread, and Faust lets it wait for 1.5 s.
-        self._thread._ensure_consumer()._fetcher._fetch_max_wait_ms = _FETCH_WAIT_MS
+        fetcher = self._thread._ensure_consumer()._fetcher
+        fetcher._fetch_max_wait_ms = _FETCH_WAIT_MS
+        # Otherwise the broker answers at its first record, and a request costs more than its few records do.
+        fetcher._fetch_min_bytes = _FETCH_BYTES
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         await self.stop_fetching()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from schemas.incidents import Incident, split
 from schemas.topics import WORKERS, Layout, Topic
 from schemas.tracing import traceparent
 from schemas.wire import MAX_RECORD_BYTES, DeadLetter, Headers, pack, trace_headers
+from streams.engine.conclusions import Conclusion
 from streams.engine.state import Revision
 from streams.runners.kafka import metrics
 from streams.runners.kafka.app import App
@@ -33,25 +35,35 @@ class Outgoing(NamedTuple):
 
 
 class Outbox:
+    """`mark` is the key of the records of conclusions, by which a worker knows its own."""
+
     def __init__(self, app: App, layout: Layout) -> None:
         self._app = app
         self._layout = layout
+        self.change_mark()
+
+    def change_mark(self) -> None:
+        self.mark = secrets.token_hex(8).encode()
 
     async def publish(self, revisions: Iterable[Revision]) -> None:
         """Sends incidents and canaries to the sinks, and every other fact to the partition of its subject."""
-        waiting: dict[tuple[Topic, int], list[Struct]] = defaultdict(list)
+        await self._publish(revisions, self.mark)
+
+    async def _publish(self, revisions: Iterable[Revision], mark: bytes | None) -> None:
+        waiting: dict[tuple[Topic, int, bytes | None], list[Struct]] = defaultdict(list)
         records: list[Outgoing] = []
         for revision in revisions:
             fact = revision.fact
             if isinstance(fact, Incident):
                 records += self._records_of(replace(fact, version=revision.version))
             elif isinstance(fact, Canary) and fact.stage == Canary.HOME:
-                waiting[Topic.CANARIES, self._layout.partition(*revision.key)].append(fact)
+                waiting[Topic.CANARIES, self._layout.partition(*revision.key), None].append(fact)
             else:
-                waiting[Topic.CONCLUSIONS, self._layout.partition(*revision.key)].append(revision)
-        records += (
-            Outgoing(*place, None, value) for place, items in waiting.items() for value in pack(items)
-        )
+                partition = self._layout.partition(fact.cluster, fact.subject)
+                waiting[Topic.CONCLUSIONS, partition, mark if isinstance(fact, Conclusion) else None].append(
+                    revision
+                )
+        records += (Outgoing(*place, value) for place, items in waiting.items() for value in pack(items))
         await self._send(records)
 
     def _records_of(self, incident: Incident) -> Iterator[Outgoing]:
@@ -61,7 +73,7 @@ class Outbox:
             yield Outgoing(Topic.INCIDENTS, partition, None, value, trace_headers(traceparent(incident)))
 
     async def forward(self, misrouted: Sequence[Revision], dead_letters: Sequence[DeadLetter]) -> None:
-        await self.publish(misrouted)
+        await self._publish(misrouted, None)
         await self._send_dead_letters(dead_letters)
 
     async def reject(self, rejected: Sequence[tuple[Revision, str]]) -> None:

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ from schemas.settings import Settings
 from schemas.topics import CORRELATED, Layout
 from streams.engine.conclusions import Conclusion
 from streams.engine.stage import Stage
-from streams.engine.state import Revision, Step
+from streams.engine.state import Step
 from streams.runners.kafka import metrics
 from streams.runners.kafka.app import App
 from streams.runners.kafka.batcher import Batcher
@@ -27,6 +28,7 @@ from streams.runners.kafka.garbage import keep_collections_short
 from streams.runners.kafka.inbox import read_batch
 from streams.runners.kafka.outbox import Outbox
 from streams.runners.kafka.shard import Shard
+from streams.runners.kafka.waiting import Batch, WaitingFacts
 from streams.runners.kafka.watchdog import Watchdog, die, fatal
 
 log = logging.getLogger(__name__)
@@ -61,8 +63,7 @@ class Worker:
         self._generation = 0
         self._is_member = False  # From the end of one rebalance to the start of the next.
         self._working = asyncio.Lock()
-        self._offsets: dict[TP, int] = {}
-        self._last_outputs: list[Revision] = []
+        self._waiting = WaitingFacts(list(stages))
         self._commit_at_s = self._tick_at_s = 0.0
 
         # Faust acknowledges records that it skips and commits over gaps, so the worker commits for itself.
@@ -129,6 +130,9 @@ class Worker:
             self._batcher.clear()
             with fatal("handing over"):
                 await self._commit()
+            # What waits is read again, and so are our own conclusions that no shard has had.
+            self._waiting = WaitingFacts(list(self._stages))
+            self._outbox.change_mark()
 
     async def _on_assigned(self, assigned: set[TP], generation: int) -> None:
         """Takes over the partitions. A shard stays in memory if nobody else can have had it meanwhile."""
@@ -173,14 +177,13 @@ class Worker:
                 if self._restoring:
                     await self._collect_restored()
                     continue
-                await self._batcher.gather(
-                    0.001 if self._last_outputs else max(self._tick_at_s - time.monotonic(), 0.001)
-                )
+                idle_s = 0 if self._waiting.has_urgent else self._tick_at_s - time.monotonic()
+                await self._batcher.gather(max(idle_s, 0.001), len(self._shards))
                 async with self._working:
                     if self._is_member and not self._restoring:
                         await self._turn()
                     else:
-                        self._last_outputs, self._tick_at_s = [], time.monotonic() + _TICK_EVERY_S
+                        self._tick_at_s = time.monotonic() + _TICK_EVERY_S
 
     async def _collect_restored(self) -> None:
         """Takes the restored shards.
@@ -194,28 +197,37 @@ class Worker:
                 self._log_partitions()
 
     def _log_partitions(self) -> None:
-        entries = sum(len(shard.correlator) for shard in self._shards.values())
-        log.info("Correlating partitions %s, with %d entries of state", sorted(self._shards), entries)
+        subjects = sum(len(shard.memories) for shard in self._shards.values())
+        log.info("Correlating partitions %s, with the state of %d subjects", sorted(self._shards), subjects)
 
     async def _turn(self) -> None:
         """Handles one batch. The tick comes first, so that it never expires the facts of an unsent output."""
         steps = self._tick() if time.monotonic() >= self._tick_at_s else []
         with metrics.BATCH_SECONDS.time():
-            batch, now = read_batch(self._batcher.take(), self._layout), datetime.now(UTC)
-            metrics.FACTS.inc(sum(map(len, batch.revisions.values())))
-            for revision in (each for each in self._last_outputs if isinstance(each.fact, Conclusion)):
-                batch.revisions[self._layout.partition(*revision.key)].append(revision)
-            ours = batch.revisions.keys() & self._shards.keys()
-            steps += [self._shards[each].add(batch.revisions[each], now) for each in ours]
+            batch = read_batch(self._batcher.take(), self._layout, self._outbox.mark)
             await self._outbox.forward(batch.misrouted, batch.dead_letters)
-            await self._outbox.reject([each for step in steps for each in step.rejected])
-            self._offsets |= batch.offsets
+            self._waiting.add(batch.revisions, time.monotonic(), batch.offsets)
+            for due in self._waiting.rounds(time.monotonic()):
+                steps += self._add(due)
+                await self._outbox.reject([each for step in steps for each in step.rejected])
+                steps = []
+                # Changes with no outputs can wait for the commit.
+                await self._save([shard for shard in self._shards.values() if shard.has_outputs])
             if time.monotonic() >= self._commit_at_s:
                 await self._commit()
-            else:  # Changes with no outputs can wait.
-                await self._save([shard for shard in self._shards.values() if shard.has_outputs])
         if batch.offsets:
             self._watchdog.note_progress()
+
+    def _add(self, due: Batch) -> list[Step]:
+        metrics.FACTS.inc(sum(map(len, due.values())))
+        by_partition: defaultdict[int, Batch] = defaultdict(dict)
+        for key, revisions in due.items():
+            by_partition[self._layout.partition(*key)][key] = revisions
+        now = datetime.now(UTC)
+        return [
+            self._shards[each].add(by_partition[each], now)
+            for each in by_partition.keys() & self._shards.keys()
+        ]
 
     def _tick(self) -> list[Step]:
         """Ticks the shards, only a few at a time if they are busy, so that new input does not wait."""
@@ -230,17 +242,21 @@ class Worker:
         return steps
 
     async def _save(self, shards: list[Shard]) -> None:
-        """Saves the shards and sends their outputs.
-
-        Our own shards get those next turn, ahead of Kafka's copy.
-        """
+        """Saves the shards and sends their outputs. Our own shards get those without waiting for Kafka."""
         saved = await asyncio.gather(*(asyncio.to_thread(shard.save) for shard in shards))
-        self._last_outputs = list(chain.from_iterable(saved))
-        await self._outbox.publish(self._last_outputs)
+        outputs = list(chain.from_iterable(saved))
+        await self._outbox.publish(outputs)
+        conclusions: Batch = defaultdict(list)
+        for each in outputs:
+            if isinstance(each.fact, Conclusion):
+                conclusions[each.key].append(each)
+        ours = {
+            key: each for key, each in conclusions.items() if self._layout.partition(*key) in self._shards
+        }
+        self._waiting.add(ours, time.monotonic())
 
     async def _commit(self) -> None:
         await self._save([shard for shard in self._shards.values() if shard.has_changes])
-        offsets, self._offsets = self._offsets, {}
-        if offsets:
+        if offsets := self._waiting.finished_offsets():
             await self._app.consumer.commit_offsets(offsets)
         self._commit_at_s = time.monotonic() + _COMMIT_EVERY_S

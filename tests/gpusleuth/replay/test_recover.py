@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka.admin import AdminClient
 
 from benchmarks.fleet import Fleet
-from benchmarks.pipeline.scenario import revised
+from benchmarks.pipeline.scenario import timeless
 from benchmarks.rig import until
 from schemas.topics import EVENT_TOPICS, STORE_SINK, WORKERS, Layout, Topic
 from sinks.kafka import Publisher
@@ -17,6 +17,10 @@ from tests.services.topics import DOOMED, is_correlated, lag
 from tests.streams.runners import toy
 
 pytestmark = [pytest.mark.kafka, pytest.mark.usefixtures("topics", "migrated")]
+
+
+def verdicts(incidents):
+    return {each.id: timeless(each) for each in incidents if each.visible}
 
 
 def test_an_emptied_changelog_stops_the_workers_until_a_rebuild(settings, start):
@@ -51,6 +55,6 @@ def test_an_emptied_changelog_stops_the_workers_until_a_rebuild(settings, start)
     worker = start(*GPUSLEUTH, "correlate")
     publish_until(150)
 
-    expected = revised({}, InProcessRunner(settings.correlation).add(events, datetime.now(UTC)))
+    expected = verdicts(InProcessRunner(settings.correlation).add(events, datetime.now(UTC)))
     assert len(expected) > 10
-    until(lambda: revised({}, toy.incidents(settings).values()) == expected)
+    until(lambda: verdicts(toy.incidents(settings).values()) == expected)

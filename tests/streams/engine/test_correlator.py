@@ -356,7 +356,6 @@ def test_only_the_facts_that_make_a_rule_raise_are_rejected(caplog):
 
     assert [revision.fact.id for revision, _ in step.rejected] == ["40", "81"]
     assert (runs[-1], len(correlator)) == (80, 80)
-    assert sum(entry is not None for entry in step.changes.values()) == 80
     caplog.clear()
 
 
@@ -376,7 +375,8 @@ def test_a_large_key_rests_between_runs_and_a_small_one_does_not():
 def test_a_tick_that_is_cut_short_leaves_the_rest_due():
     runs = []
     before, after = (Correlator(Correlation(), counting(runs)) for _ in range(2))
-    after.restore(before.add([*notices(1, 2), *notices(1, 2, pod="b")], END).changes.items())
+    before.add([*notices(1, 2), *notices(1, 2, pod="b")], END)
+    after.restore(each for key in before for each in before.entries(key))
     runs.clear()
 
     after.tick(END, most_facts=2)
@@ -392,3 +392,11 @@ def test_each_fault_of_a_busy_simulated_fleet_is_found():
     planted = {(fault.cause, fault.pod_uid) for fault in fleet.faults if fault.second < 195}
     assert len(planted) > 20
     assert planted <= found
+
+
+def test_a_distributed_simulated_fleet_also_has_hangs_dead_links_and_lost_file_servers():
+    fleet = BusyFleet(0, END, distributed=True)
+    [events] = fleet.grow(16, 7200)
+    found = {(each.cause, pod.uid) for each in correlate(events) for pod in each.pods if pod.role == "origin"}
+    causes = {each.cause for each in fleet.faults if (each.cause, each.pod_uid) in found}
+    assert causes >= {"stalled", "network", "storage"}

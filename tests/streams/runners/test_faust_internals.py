@@ -26,6 +26,7 @@ RELIED_ON = {
     "_ensure_consumer": [(AIOKafkaConsumerThread, "def _ensure_consumer(self) -> aiokafka.AIOKafkaConsumer")],
     "_fetcher": [(AIOKafkaConsumer, "self._fetcher = Fetcher(")],
     "_fetch_max_wait_ms": [(Fetcher, "self._fetch_max_wait_ms = "), (Fetcher, "self._fetch_max_wait_ms,")],
+    "_fetch_min_bytes": [(Fetcher, "self._fetch_min_bytes = "), (Fetcher, "self._fetch_min_bytes,")],
     "_generation_id": [(Recovery, "self._generation_id = generation_id")],
 }  # fmt: skip
 

@@ -16,8 +16,8 @@ from tests.streams.runners.toy import event, incidents, pods, publish
 pytestmark = [pytest.mark.kafka, pytest.mark.usefixtures("topics")]
 
 
-def slots_written(settings):
-    return sorted(record.key() for record in records(settings, Topic.STATE) if record.key().endswith(b',""]'))
+def pieces_written(settings):
+    return sorted(record.key() for record in records(settings, Topic.STATE) if b'"pod/' in record.key())
 
 
 def dead_letters(settings):
@@ -41,10 +41,10 @@ def test_events_become_incidents_which_a_tick_resolves(settings, start):
     assert places == {Layout(settings).incident_partition("default")}
 
     until(lambda: is_correlated(settings))
-    written = slots_written(settings)
+    written = pieces_written(settings)
     publish(settings, [event("a", "fire")])
     until(lambda: is_correlated(settings))
-    assert slots_written(settings) == written, "a repeated event changes no slot"
+    assert pieces_written(settings) == written != [], "a repeated event changes no state"
 
     assert worker.stop() == 0
     assert "Traceback" not in worker.log
