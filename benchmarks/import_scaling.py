@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
 from statistics import median
@@ -24,7 +24,7 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.spark_log import write_spark_log
-from gpusleuth.simulator import NCCL_TIMEOUT, Fleet
+from gpusleuth.simulator import NCCL_TIMEOUT, Fleet, dcgm, recording
 
 XID = "NVRM: Xid (PCI:0000:3b:00): 95, pid=8033, name=python3, Uncontained: LTC TAG (0x2, 0x1). RST: Yes"
 
@@ -63,6 +63,23 @@ def failed_job(folder: Path, size: int) -> None:
     for peer in peers:
         peer.exits(134, at="20m", log=NCCL_TIMEOUT)
     fleet.write(folder, until="21m")
+
+
+def dcgm_day(folder: Path, size: int) -> None:
+    """A day of 40 GPUs for each unit of size, read every 30 s: copies of a node, and one that fails."""
+    fleet = Fleet()
+    copied, failing = (fleet.node(name, all_metrics=True) for name in ("gpu-copy", "gpu-failing"))
+    for gpu in (*copied.gpus, *failing.gpus):
+        fleet.pod("research", f"{gpu.node.name}-{gpu.index}", on=gpu)
+    failing.gpus[0].falls_off_bus(at="23h59m")
+    answers = [recording.compact(dcgm.query_range([node], 86400, 30)) for node in (copied, failing)]
+    series = answers[0].partition('"result":[')[2].rpartition("]")[0]
+    head, mark, rest = answers[1].partition('"result":[')
+    with (folder / "dcgm.json").open("w") as file:
+        file.write(head + mark)
+        for copy in range(5 * size - 1):
+            file.write(series.replace("gpu-copy", f"gpu-{copy}").replace('"GPU-', f'"GPU-{copy}-') + ",")
+        file.write(rest)
 
 
 def _one_line(folder: Path, _: int) -> None:
@@ -140,11 +157,11 @@ def against_json_loads() -> Table:
     return table
 
 
-def at_ten_times() -> Table:
+def at_ten_times(inputs: Iterable[Callable[[Path, int], None]]) -> Table:
     _, start = measure(_one_line, 1)
     table = Table("Input", "MB", "Seconds", "Time ratio", "Peak MB", "Memory ratio")
     table.caption = f"An import of one line takes {start.seconds:.1f} s and {start.peak_mb:.0f} MB."
-    for write in (spark_log, kernel_log, xid_storm, failed_job):
+    for write in inputs:
         (small_mb, small), (large_mb, large) = measure(write, 1), measure(write, 10)
         table.add_row(
             write.__name__.replace("_", " "),
@@ -159,12 +176,15 @@ def at_ten_times() -> Table:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    inputs = {each.__name__: each for each in (spark_log, kernel_log, xid_storm, failed_job, dcgm_day)}
     parser.add_argument("--spark-only", action="store_true", help="only compare with json.loads")
-    is_whole = not parser.parse_args().spark_only
+    parser.add_argument("--only", choices=inputs, help="only this input, at its two sizes")
+    options = parser.parse_args()
     measure(_one_line, 1)  # so that no run pays for compiling or for a cold disk cache
-    Console().print(against_json_loads())
-    if is_whole:
-        Console().print(at_ten_times())
+    if not options.only:
+        Console().print(against_json_loads())
+    if not options.spark_only:
+        Console().print(at_ten_times([inputs[options.only]] if options.only else inputs.values()))
 
 
 if __name__ == "__main__":

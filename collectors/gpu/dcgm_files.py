@@ -3,18 +3,20 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import chain, pairwise
 from statistics import median_low
+from tempfile import TemporaryFile
 
 import msgspec
 
-from collectors.files.limits import MAX_JSON_CHARS, MOST_BREAKS, Refused
+from collectors.files.limits import MOST_BREAKS, Refused
 from collectors.files.source import Source
 from collectors.gpu import amd_fields
 from collectors.gpu.dcgm import NOTHING_KNOWN, by_gpu, parse_metrics, parse_series, to_reading
 from collectors.gpu.detector import detect
+from collectors.gpu.points import Point, PointFile
 from collectors.gpu.readings import Reading
 from collectors.gpu.series import Series
 from schemas.events import Event
@@ -31,30 +33,31 @@ _NO_RESULT = "it has no data.result, as Prometheus' answers do"
 
 
 class _PrometheusSeries(msgspec.Struct):
+    """Text for `values` is their key in the `PointFile`."""
+
     metric: dict[str, str]
-    values: list[tuple[float, float]] = []
-    value: tuple[float, float] | None = None
+    values: list[Point] | str = []
+    value: Point | None = None
+
+    def points(self, file: PointFile) -> Iterable[Point]:
+        if self.value:
+            return [self.value]
+        return file.points(self.values) if isinstance(self.values, str) else self.values
 
 
 def read_query(source: Source) -> Iterator[Event | Sample]:
     """The answers of `query_range` or `query`, of which several may have been appended to one file."""
-    results = _results(source)
-    known: list[tuple[Series, _PrometheusSeries]] = []
-    for number, raw in enumerate(results, start=1):
-        try:
-            result = msgspec.convert(raw, _PrometheusSeries, strict=False)
-        except ValueError as error:
-            source.problem(f"series {number}: {error}")
-            continue
-        # JSON's escapes can make lone surrogates.
-        labels = {name: value.encode(errors="replace").decode() for name, value in result.metric.items()}
-        if series := parse_series(labels.get("__name__", ""), labels):
-            known.append((series, result))
-    if results and not known:
-        raise Refused(NOTHING_KNOWN)
-    for results_of_gpu in by_gpu(known):
-        readings = _readings_over_time(results_of_gpu, source)
-        yield from detect(readings, _step_s(results_of_gpu), _TOOLS[results_of_gpu[0][0].vendor])
+    with TemporaryFile() as temporary:
+        file = PointFile(temporary)
+        for results in by_gpu(_known_series(source, file)):
+            by_time: defaultdict[float, _Values] = defaultdict(list)
+            for series, result in results:
+                for seconds, value in result.points(file):
+                    by_time[seconds].append((series, value))
+            step_s = _step_s(
+                seconds for _, each in results if not each.value for seconds, _ in each.points(file)
+            )
+            yield from detect(_readings_over_time(by_time, source), step_s, _TOOLS[results[0][0].vendor])
 
 
 def read_scrapes(source: Source) -> Iterator[Event | Sample]:
@@ -66,19 +69,41 @@ def read_scrapes(source: Source) -> Iterator[Event | Sample]:
     yield from detect(readings, tool=_TOOLS[first[0][0].vendor if first else "nvidia"])
 
 
-def _results(source: Source) -> list[object]:
+def _known_series(source: Source, file: PointFile) -> list[tuple[Series, _PrometheusSeries]]:
+    results = _results(file.take_from(source.chunks()), source)
+    known: list[tuple[Series, _PrometheusSeries]] = []
+    for number, raw in enumerate(results, start=1):
+        try:
+            result = msgspec.convert(raw, _PrometheusSeries, strict=False)
+        except ValueError as error:
+            source.problem(f"series {number}: {error}")
+            continue
+        if isinstance(result.values, str) and result.values not in file:
+            source.problem(f"series {number}: its values are not a list")
+            continue
+        # JSON's escapes can make lone surrogates.
+        labels = {name: value.encode(errors="replace").decode() for name, value in result.metric.items()}
+        if series := parse_series(labels.get("__name__", ""), labels):
+            known.append((series, msgspec.structs.replace(result, metric={})))
+    if results and not known:
+        raise Refused(NOTHING_KNOWN)
+    return known
+
+
+def _results(text: str, source: Source) -> list[object]:
     """The series of all answers. One that is an error is skipped, and a file with no other is refused."""
     results: list[object] = []
     problems: dict[int, str] = {}
     number = 0
-    for number, answer in enumerate(_answers(source.document(MAX_JSON_CHARS)), start=1):
+    for number, answer in enumerate(_answers(text), start=1):
         match answer:
             case {"data": {"result": list(series)}}:
                 results += series
             case {"error": str(reason)}:
                 problems[number] = f"it is an error from Prometheus ({reason[:200]})"
             case Exception():
-                problems[number] = f"its JSON is broken, cut short or nested too deeply ({answer})"
+                what = getattr(answer, "msg", answer)  # Its position is not the file's, which has the points.
+                problems[number] = f"its JSON is broken, cut short or nested too deeply ({what})"
             case _:
                 problems[number] = _NO_RESULT
     if len(problems) == number:
@@ -107,20 +132,14 @@ def _answers(text: str) -> Iterator[object]:
     raise Refused(f"its JSON is broken in more than {MOST_BREAKS} places")
 
 
-def _step_s(results: list[tuple[Series, _PrometheusSeries]]) -> float | None:
+def _step_s(moments: Iterable[float]) -> float | None:
     """Infers the query's step. An answer does not state it, and leaves out the steps that had no value."""
-    times = sorted(
-        {seconds for _, result in results for seconds, _ in result.values if 0 <= seconds < _YEAR_2100}
-    )
+    times = sorted(seconds for seconds in set(moments) if 0 <= seconds < _YEAR_2100)
     steps = [later - earlier for earlier, later in pairwise(times)]
     return round(median_low(steps), 3) if steps else None
 
 
-def _readings_over_time(results: list[tuple[Series, _PrometheusSeries]], source: Source) -> Iterator[Reading]:
-    by_time: defaultdict[float, _Values] = defaultdict(list)
-    for series, result in results:
-        for seconds, value in [result.value] if result.value else result.values:
-            by_time[seconds].append((series, value))
+def _readings_over_time(by_time: dict[float, _Values], source: Source) -> Iterator[Reading]:
     for seconds in sorted(by_time):
         if 0 <= seconds < _YEAR_2100:
             yield _reading(by_time[seconds], datetime.fromtimestamp(seconds, UTC), f"{seconds:.3f}", source)

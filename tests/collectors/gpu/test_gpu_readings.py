@@ -148,11 +148,21 @@ def test_a_scrape_with_blanks_and_a_broken_line(save):
     assert (report.problem_count, report.problems[0][:7]) == (1, "line 4:")
 
 
-def test_a_broken_series_costs_only_itself(save):
-    broken = {"metric": {"__name__": "DCGM_FI_DEV_FB_USED", **CARD}, "values": [[1, "lots"]]}
+@pytest.mark.parametrize("values", [[[1, "lots"]], "lots"])
+def test_a_broken_series_costs_only_itself(save, values):
+    broken = {"metric": {"__name__": "DCGM_FI_DEV_FB_USED", **CARD}, "values": values}
     path = save(answer(broken, series("DEV_GPU_TEMP", 60, "NaN")))
     assert [each.temperature_c for each in samples(path)] == [60, None]
     assert read(path)[1][0].problems[0].startswith("series 1:")
+
+
+@pytest.mark.parametrize("chunk_bytes", [7, 2**18])
+def test_the_limit_on_an_answer_leaves_out_its_points(save, monkeypatch, chunk_bytes):
+    monkeypatch.setattr("collectors.gpu.points.MAX_JSON_CHARS", 4000)
+    monkeypatch.setattr("collectors.files.source._BUFFER_BYTES", chunk_bytes)
+    cards = [series("DEV_GPU_TEMP", *range(100), UUID=f"GPU-{number}") for number in range(30)]
+    assert [each.temperature_c for each in samples(save(answer(*cards[:5])))] == [*range(100)] * 5
+    assert "besides the points" in read(save(answer(*cards)))[1][0].refusal
 
 
 @pytest.mark.parametrize("between", ["", "\n"])
