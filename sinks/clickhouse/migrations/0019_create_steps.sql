@@ -6,8 +6,15 @@ ALTER TABLE sample_hours
 
 ALTER TABLE sample_hours MODIFY TTL toDateTime(stored_at + toIntervalDay(800));
 
--- A part is in order of GPU, so to read five minutes of it is to read all of it.
-ALTER TABLE sample_rows MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 134217728;
+-- A part is in order of GPU, so to read five minutes of it is to read all of it. So parts stay under 128 MiB, of
+-- which 100,000 GPUs fill hundreds in a day. A day that has had no new part for six hours becomes one part.
+ALTER TABLE sample_rows MODIFY SETTING
+    max_bytes_to_merge_at_max_space_in_pool = 134217728,
+    parts_to_delay_insert = 5000,
+    parts_to_throw_insert = 10000,
+    min_age_to_force_merge_seconds = 21600,
+    min_age_to_force_merge_on_partition_only = 1,
+    enable_max_bytes_limit_for_min_age_to_force_merge = 0;
 
 -- What `evaluate` has read of a large fleet's recent samples. The columns between `cluster` and `stored_at` are
 -- those of gpusleuth/detectors/sampled_steps.sql, in order.
