@@ -1,6 +1,7 @@
 """Defines what every fact has: an id, a cluster, and the subject that it is about."""
 
 from datetime import datetime
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Annotated
 
@@ -49,6 +50,7 @@ def incident_subject(incident: str) -> str:
     return f"incident/{incident}"
 
 
+@lru_cache(maxsize=2**14)
 def node_subject(name: str) -> str:
     """Returns a node's subject, with no domain: syslog says `gpu-7` and Kubernetes `gpu-7.ec2.internal`."""
     is_address = name.replace(".", "").isdigit()

@@ -147,7 +147,7 @@ class Correlator:
 
     def _run(self, memory: KeyMemory, now: datetime, expired: Set[str] = frozenset()) -> Findings:
         return self._stages[memory.key.stage](
-            SubjectFacts(*memory.key, memory.sorted_facts(), self._settings, Tick(now), expired)
+            SubjectFacts(*memory.key, memory.bare_facts(), self._settings, Tick(now), expired)
         )
 
     def _evaluate(self, memory: KeyMemory, now: datetime, step: Step) -> None:
@@ -215,7 +215,7 @@ class Correlator:
         memory.irrelevant = findings.irrelevant
         memory.accept(findings, now, horizon)
         memory.review_at = now + horizon / _REVIEWS_PER_HORIZON
-        if not memory.sent and all(isinstance(each, Stub) for each in memory.sorted_facts()):
+        if not memory.sent and all(isinstance(each, Stub) for each in memory.bare_facts()):
             memory.review_at = min((expiry(each, horizon) for each in memory.facts.values()), default=NEVER)
 
     def _run_or_nothing(

@@ -61,8 +61,8 @@ class KeyMemory(Struct, gc=False):
         self.wake_at = EPOCH if any(each.unsure for each in entries) else SOON
         self.review_at = min((expiry(each, horizon) for each in entries), default=NEVER)
 
-    def sorted_facts(self) -> list[Fact]:
-        return [self.facts[id].revision.fact for id in sorted(self.facts)]  # type: ignore[misc]
+    def bare_facts(self) -> list[Fact]:
+        return [entry.revision.fact for entry in self.facts.values()]  # type: ignore[misc]
 
     def add(self, revision: Revision, now: datetime) -> bool:
         """Stores the revision unless it is known or outdated, and returns whether it did."""

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from datetime import datetime
 from functools import lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -17,29 +18,34 @@ from streams.engine.conclusions import Conclusion, ExpiredRuns, Stub, Tick
 
 F = TypeVar("F")
 
-_IN_ORDER = attrgetter("time", "id")
+_ID, _TIME = attrgetter("id"), attrgetter("time")
 
 
 @dataclass
 class SubjectFacts:
-    """The facts about one subject, in order of id, so that the order of arrival cannot show.
+    """The facts about one subject. A stage reads them only in order, so that their arrival cannot show.
 
     `expired` has the ids of those past the horizon, but only while the correlator asks which can go.
     """
 
     cluster: str
     subject: str
-    all: list[Fact]
+    unordered: InitVar[Iterable[Fact]]
     settings: Correlation
     tick: Tick
     expired: Set[str] = frozenset()
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, unordered: Iterable[Fact]) -> None:
         self._by_kinds: dict[object, list[Any]] = {}
         self._by_type: defaultdict[type, list[Fact]] = defaultdict(list)
-        for fact in self.all:
+        for fact in unordered:
             self._by_type[type(fact)].append(fact)
         self._among = _subtypes_among(frozenset(self._by_type))
+
+    @property
+    def all(self) -> list[Fact]:
+        """In order of id."""
+        return sorted(chain.from_iterable(self._by_type.values()), key=_ID)
 
     @property
     def catalog(self) -> Catalog:
@@ -54,7 +60,8 @@ class SubjectFacts:
             for each in types:
                 found += self._by_type[each]
             if len(found) > 1:
-                found.sort(key=_IN_ORDER)
+                found.sort(key=_ID)
+                found.sort(key=_TIME)
         return found
 
 
@@ -78,9 +85,9 @@ class Findings:
 
     `successors` maps the id that an incident would have, if it began with some fact, to the incident that
     does explain that fact. Each of the `fact_groups` is a set of fact ids that expire together or not at all.
-    The `pinned` ids never expire, and the `obsolete` ones can go at any age. `stubs` take the place
-    of facts that go. `wake_at` is when a tick would
-    change the outputs. Until some other fact changes, no fact of the `irrelevant` kinds would.
+    The `pinned` ids never expire. A stage can leave out both unless some facts have `expired`. The `obsolete`
+    ids can go at any age, and `stubs` take the place of facts that go. `wake_at` is when a tick would change
+    the outputs. Until some other fact changes, no fact of the `irrelevant` kinds would.
     """
 
     outputs: list[Conclusion | Canary | Incident] = field(default_factory=list)
@@ -96,7 +103,7 @@ class Findings:
         self.fact_groups.append({fact.id for fact in facts})
 
     def pin(self, facts: Iterable[Fact]) -> None:
-        self.pinned.update(fact.id for fact in facts)
+        self.pinned |= {fact.id for fact in facts}
 
 
 Stage = Callable[[SubjectFacts], Findings]

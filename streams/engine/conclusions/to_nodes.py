@@ -95,5 +95,9 @@ class Termination(Conclusion, frozen=True, kw_only=True, tag="ending"):
     not_checked: tuple[str, ...] = ()
 
     @property
+    def cause(self) -> Cause:
+        return (self.diagnosis or self.mode).cause
+
+    @property
     def assessment(self) -> Assessment:
         return Assessment(self.mode, self.finding, self.quote, self.remedy, self.diagnosis, self.ranks)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from schemas.events import Event
 from schemas.events.event import FURTHEST_ZONE
 
+_EXACT = timedelta(0)
 _UNDATED = {
     "kernel": "no wall time (--boot-time dates it)",
     "gpu": "no exact time (Prometheus' history has it)",
@@ -13,6 +14,8 @@ _UNDATED = {
 
 def guesses(event: Event) -> tuple[str, ...]:
     """Lists what the event's source lacks. Each phrase completes "it has"."""
+    if event.is_dated and not getattr(event, "node_guessed", False):
+        return ()
     lacks = {
         _UNDATED.get(event.source, "no dates (kubectl logs --timestamps adds them)"): event.approximate,
         "no time zone (--timezone sets it)": event.zone_guessed,
@@ -26,5 +29,5 @@ def may_cover(event: Event, time: datetime, slack: timedelta) -> bool:
 
     An approximate time, such as a file's date, is only an upper bound.
     """
-    error = FURTHEST_ZONE * event.zone_guessed
+    error = FURTHEST_ZONE if event.zone_guessed else _EXACT
     return (event.approximate or event.time - error <= time) and time <= event.until + error + slack

@@ -29,7 +29,7 @@ class FaultWindow(NamedTuple):
                 if self.fatal
                 else {FailureMode.GPU_BROKEN, FailureMode.GPU_UNAVAILABLE}
             )
-        if mode in BLAMES_GPU | SUDDEN:
+        if mode in BLAMES_GPU or mode in SUDDEN:
             return True
         if time < self.since - ROUNDING:
             return False

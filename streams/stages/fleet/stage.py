@@ -45,7 +45,8 @@ class _Suspicion:
 
 def fleet_stage(facts: SubjectFacts) -> Findings:
     findings = Findings()
-    findings.pin(each for each in facts.all if type(each) is Run and each.until is None)
+    if facts.expired:
+        findings.pin(each for each in facts.of(Run) if each.until is None)
     failures = [Failure(each, sign_of(each, facts.catalog)) for each in facts.of(Termination)]
     by_node = _suspects(failures)
     suspicions: list[_Suspicion] = []

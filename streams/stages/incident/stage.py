@@ -34,14 +34,15 @@ _MOST_LABEL_CHARS = 50_000
 
 def incident_stage(facts: SubjectFacts) -> Findings:
     findings = Findings()
-    findings.keep_together(facts.all)
-    retractions = (fact for fact in facts.all if isinstance(fact, Retraction))
+    everything = facts.all
+    findings.keep_together(everything)
+    retractions = (fact for fact in everything if isinstance(fact, Retraction))
     findings.successors = {each.id: each.successor for each in retractions if each.successor}
     for verdict in facts.of(Verdict):
         if any(each.still_hangs for each in facts.of(Impact)):
             verdict = replace(verdict, auto_resolves=False, resolved_at=None)
         if verdict.needs_harm and not any(each.harm or each.evidence for each in facts.of(Impact)):
-            findings.pin(facts.all if verdict.is_active else ())
+            findings.pin(everything if verdict.is_active else ())
             continue
         incident = _assemble(verdict, facts.of(Impact), facts.catalog.advice(verdict.remedy))
         if verdict.vendor == "amd" or speaks_of_rocm(verdict.quote):
@@ -57,7 +58,7 @@ def incident_stage(facts: SubjectFacts) -> Findings:
         if incident.resolved_at is None and quiet_at and quiet_at <= facts.tick.time:
             incident = replace(incident, resolved_at=quiet_at)
         if incident.resolved_at is None:
-            findings.pin(facts.all)
+            findings.pin(everything)
             findings.wake_at = quiet_at
         findings.outputs.append(
             with_text(replace(incident, state="resolved" if incident.resolved_at else "open"))

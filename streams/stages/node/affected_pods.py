@@ -73,8 +73,10 @@ def link(fault: Fault, termination: Termination, node: NodeState) -> Link | None
 
 def _running_since(termination: Termination, node: NodeState) -> datetime:
     """A log does not say when its run began, and may end a little after a GPU was reset under it."""
-    lag = node.settings.cause_after * termination.pod.is_only_a_log
-    return termination.run_started or termination.time - lag
+    return (
+        termination.run_started
+        or termination.time - node.settings.cause_after * termination.pod.is_only_a_log
+    )
 
 
 def _best_link(incident: NodeIncident, termination: Termination, node: NodeState) -> Link | None:

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import get_args
 
 from msgspec.structs import replace
@@ -50,12 +51,12 @@ class Fault:
     def time(self) -> datetime:
         return self.event.time
 
-    @property
+    @cached_property
     def since(self) -> datetime:
         """The earliest time of the fault. A polled reading shows it only some time after it happened."""
         return self.event.since if isinstance(self.event, XidGauge | CounterRose) else self.event.time
 
-    @property
+    @cached_property
     def until(self) -> datetime:
         return self.event.until
 

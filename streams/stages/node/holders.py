@@ -45,6 +45,7 @@ class Holders:
         self._names = {gpu: pci for pci, cards in self._addresses.items() for gpu in cards}
         self._unlocated = set(unlocated) - self._names.keys()
         self._names |= {seen.gpu: str(seen.index) for seen in facts.of(GpuSeen) if seen.index is not None}
+        self._joint_names: dict[tuple[str, ...], str] = {}
         self._offered = {
             each.device: replace(each, gpu=self.gpu_of(each)) for each in facts.of(DeviceOffered)
         }
@@ -64,6 +65,10 @@ class Holders:
         self._placed_holds = {hold.id for holds in self._holds_by_uid.values() for hold in holds}
         self.placements = {each.pod.uid: self._with_gpus(each) for each in facts.of(Placement)}
         self._on_all = {uid for uid, each in self.placements.items() if self._asked_for_all(each)}
+        self._on_gpu: defaultdict[str, dict[str, Placement]] = defaultdict(dict)
+        for uid, each in self.placements.items():
+            for gpu in each.gpus:
+                self._on_gpu[gpu][uid] = each
         self.vendor = self._find_vendor(facts)
 
     def gpu_of(self, event: NodeFact) -> str:
@@ -81,8 +86,10 @@ class Holders:
 
     def name(self, gpus: tuple[str, ...]) -> str:
         """Names GPUs as `GPU 3` or `GPUs 0, 1`, by index where it is known."""
-        names = sorted([self._names.get(gpu) or gpu.removeprefix("GPU-")[:13] for gpu in gpus])
-        return f"GPU{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""
+        if gpus not in self._joint_names:
+            names = sorted([self._names.get(gpu) or gpu.removeprefix("GPU-")[:13] for gpu in gpus])
+            self._joint_names[gpus] = f"GPU{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""
+        return self._joint_names[gpus]
 
     def holds_of(self, placement: Placement) -> list[GpuHeld]:
         return self._holds_by_uid.get(placement.pod.uid) or self._find_holds(placement)
@@ -99,7 +106,7 @@ class Holders:
 
     def shares_a_claim(self, placement: Placement) -> bool:
         """Whether DRA gave one of the pod's devices to another pod at the same time."""
-        return any(
+        return bool(placement.devices) and any(
             each.id != placement.id
             and device in each.devices
             and (each.was_running(placement.time) or placement.was_running(each.time))
@@ -120,7 +127,7 @@ class Holders:
         return [placement, *self.holds_of(placement)]
 
     def at(self, gpu: str, time: datetime) -> list[Placement]:
-        return [each for each in self.placements.values() if gpu in each.gpus and each.was_running(time)]
+        return [each for each in self._on_gpu[gpu].values() if each.was_running(time)]
 
     @property
     def know_any(self) -> bool:
@@ -138,11 +145,12 @@ class Holders:
         """Whether the pod is known to hold the GPU, or asked for all that the node has."""
         return gpu in placement.gpus or placement.pod.uid in self._on_all
 
+    def has_all(self, placement: Placement) -> bool:
+        return placement.pod.uid in self._on_all
+
     def only_on_others(self, gpus: Set[str | None]) -> set[str]:
         """Returns the UIDs of the pods for which neither `has` nor `may_hold` can be true of these GPUs."""
-        placed = self.placements.items()
-        located = ((uid, each) for uid, each in placed if self._unlocated.isdisjoint(each.gpus))
-        return {uid for uid, each in located if each.gpus and gpus.isdisjoint(each.gpus)} - self._on_all
+        return self._located.difference(*(self._on_gpu.get(gpu or "", ()) for gpu in gpus))
 
     def may_hold(self, placement: Placement, gpu: str, time: datetime) -> bool:
         """Whether a pod with unknown GPUs may have held this one, which nobody else is known to have had."""
@@ -154,6 +162,14 @@ class Holders:
             hold.gpu == gpu and hold.time <= time <= hold.until for hold in self.holds
         )
         return not taken or bool(self.node and self.node.shared)
+
+    @cached_property
+    def _located(self) -> set[str]:
+        """The UIDs of the pods that hold only some of the GPUs, all at known addresses."""
+        placed = self.placements.items()
+        return {
+            uid for uid, each in placed if each.gpus and self._unlocated.isdisjoint(each.gpus)
+        } - self._on_all
 
     def _find_vendor(self, facts: SubjectFacts) -> Vendor:
         """Goes by the readings, else by Kubernetes, and only then by the kernel log."""

@@ -5,8 +5,8 @@ Only a source whose clock and node are known can rule anything out.
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from schemas.events import Event
@@ -18,23 +18,25 @@ from streams.engine.conclusions import Termination
 from streams.stages.common.guesses import guesses, may_cover
 from streams.stages.node.state import NodeIncident, NodeState
 
+_NO_FAILURE = HARMLESS | PENDING
 _BY_KUBERNETES = {Cause.PREEMPTED, Cause.EVICTED}
 _SOURCES = {"kernel": "the kernel log", "gpu": "the reading"}
 
 
-class _SourceCheck(NamedTuple):
+class _SourceCheck(Struct):
     ruled_out: bool
     text: str
 
 
 def rule_out(node: NodeState) -> None:
+    failed_gpus = [each for each in node.incidents if each.cause is Cause.GPU_HARDWARE]
     for termination in node.unexplained():
-        if termination.mode not in HARMLESS | PENDING and termination.assessment.cause not in _BY_KUBERNETES:
-            checks = list(_checks(termination, node))
+        if termination.mode not in _NO_FAILURE and termination.cause not in _BY_KUBERNETES:
+            ruled_out, not_checked = [*termination.ruled_out], [*termination.not_checked]
+            for check in _checks(termination, failed_gpus, node):
+                (ruled_out if check.ruled_out else not_checked).append(check.text)
             node.terminations[termination.id] = replace(
-                termination,
-                ruled_out=(*termination.ruled_out, *(each.text for each in checks if each.ruled_out)),
-                not_checked=(*termination.not_checked, *(each.text for each in checks if not each.ruled_out)),
+                termination, ruled_out=tuple(ruled_out), not_checked=tuple(not_checked)
             )
     for incident in node.incidents:
         incident.not_checked += _unknown_of(incident, node)
@@ -52,11 +54,14 @@ def _unknown_of(incident: NodeIncident, node: NodeState) -> Iterator[str]:
             yield f"The kernel log of {node.name}: {reason}."
 
 
-def _checks(termination: Termination, node: NodeState) -> Iterator[_SourceCheck]:
+def _checks(
+    termination: Termination, failed_gpus: list[NodeIncident], node: NodeState
+) -> Iterator[_SourceCheck]:
     if not termination.pod.is_only_a_log:
         yield _SourceCheck(True, "Preemption and eviction: Kubernetes marked the pod for neither.")
-    faults = [each for each in node.incidents if _may_have_been_failing(each, termination, node)]
-    yield from _check_faults(faults, termination, node)
+    faults = [each for each in failed_gpus if _may_have_been_failing(each, termination, node)]
+    if faults:
+        yield from _check_faults(faults, termination, node)
     yield from _check_kernel_log(bool(faults), termination, node)
     yield from _check_readings(termination, node)
     if (
@@ -94,7 +99,7 @@ def _check_kernel_log(has_faults: bool, termination: Termination, node: NodeStat
         return
     if not has_faults:
         yield _SourceCheck(True, f"GPU hardware: the kernel log of {node.name} shows no fault.")
-    if termination.assessment.cause is not Cause.HOST_OOM and not _lost_a_process(termination, node):
+    if termination.cause is not Cause.HOST_OOM and not _lost_a_process(termination, node):
         yield _SourceCheck(True, "The OOM killer: it took nothing from this pod.")
 
 
@@ -116,15 +121,14 @@ def _check_readings(termination: Termination, node: NodeState) -> Iterator[_Sour
 
 def _lacks(sources: Sequence[Event], time: datetime, slack: timedelta) -> tuple[str, ...] | None:
     """Says what the best source that may cover the time lacks. None if no source covers it."""
-    return min((guesses(each) for each in sources if may_cover(each, time, slack)), key=len, default=None)
+    covering = [guesses(each) for each in sources if may_cover(each, time, slack)]
+    return min(covering, key=len) if covering else None
 
 
 def _may_have_been_failing(incident: NodeIncident, termination: Termination, node: NodeState) -> bool:
     # A GPU that needs a reset or a reboot stays failed, however long ago it last said so.
-    if incident.cause is not Cause.GPU_HARDWARE:
-        return False
     slack = node.settings.cause_before
-    if termination.guesses or any(may_cover(each, termination.time, slack) for each in incident.events[:1]):
+    if termination.guesses or (incident.events and may_cover(incident.events[0], termination.time, slack)):
         return True
     lasts = termination.time <= incident.until + slack or (
         not incident.auto_resolves and incident.is_open(termination.time)
@@ -136,7 +140,7 @@ def _lost_a_process(termination: Termination, node: NodeState) -> bool:
     # A log that names no pod has no UID to compare, so any kill at about that time may be its own.
     if termination.pod.is_only_a_log:
         return any(may_cover(kill, termination.time, node.settings.cause_before) for kill in node.of(OomKill))
-    kills = (kill for kill in node.of(OomKill) if kill.pod_uid == termination.pod.uid)
+    kills = [kill for kill in node.of(OomKill) if kill.pod_uid == termination.pod.uid]
     return any(kill.time <= termination.time or not kill.is_dated for kill in kills)
 
 

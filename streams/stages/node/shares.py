@@ -51,12 +51,16 @@ class _PodShare:
         self._since, self._until = since, until
         self._devices = self._holders.devices_of(placement)
         self._is_shared = placement.shares or self._holders.shares_a_claim(placement)
+        self._intervals = self._latest_intervals() if self._is_shared else []
+
+    def _latest_intervals(self) -> list[_Interval]:
+        since, until = self._since, self._until
         overlapping = [
             _Interval(max(each.since, since), min(each.until, until), each.fact)
-            for each in (self._all_intervals() if self._is_shared else ())
+            for each in self._all_intervals()
             if each.since < until and since < each.until
         ]
-        self._intervals = sorted(overlapping, key=lambda each: (each.until, each.fact.id))[-MOST_FACTS:]
+        return sorted(overlapping, key=lambda each: (each.until, each.fact.id))[-MOST_FACTS:]
 
     def basis(self) -> list[Fact]:
         facts: list[Fact] = self._holders.basis(self._placement)

@@ -44,21 +44,24 @@ def node_stage(facts: SubjectFacts) -> Findings:
             step(node)
         _forward(node, findings)
         publish([_verdict(incident, node) for incident in node.incidents], facts, findings)
-        _remember(node, findings)
+        _note_successors(node, findings)
+        if facts.expired:
+            _remember(node, findings)
     return findings
 
 
 def _by_node(facts: SubjectFacts) -> Iterator[tuple[str, SubjectFacts]]:
     """Splits the facts by node, since a subject lacks the domain. A short name joins the one long name."""
-    names = [_node_of(fact) for fact in facts.all]
-    full = sorted({name for name in names if name and "." in name})
+    names = {each.pod.node for each in (*facts.of(Placement), *facts.of(Termination))}
+    names.update({each.node for each in facts.of(NodeFact)})
+    full = sorted(name for name in names if name and "." in name)
     if len(full) <= 1:
-        known = full or sorted({name for name in names if name}, reverse=True)
+        known = full or sorted(filter(None, names), reverse=True)
         yield from ((name, facts) for name in known[:1])
         return
-    for node in sorted({name for name in names if name}):
-        its_own = [fact for fact, name in zip(facts.all, names, strict=True) if name in (node, None)]
-        yield node, changed(facts, all=its_own)
+    for node in sorted(filter(None, names)):
+        its_own = [fact for fact in facts.all if _node_of(fact) in (node, None)]
+        yield node, changed(facts, unordered=its_own)
 
 
 def _node_of(fact: Fact) -> str | None:
@@ -124,12 +127,16 @@ def _first_and_last(events: list[Event]) -> list[Event]:
     return [*(each[0] for each in alike.values()), *(each[-1] for each in alike.values() if len(each) > 1)]
 
 
-def _remember(node: NodeState, findings: Findings) -> None:
+def _note_successors(node: NodeState, findings: Findings) -> None:
     findings.successors |= node.successors
     for incident in node.incidents:
         roots = [event.id for event in incident.events]
         roots += [fact.evidence[0].event for fact in incident.basis if isinstance(fact, Termination)]
         findings.successors.update((incident_id(node.facts, root), incident.id) for root in roots)
+
+
+def _remember(node: NodeState, findings: Findings) -> None:
+    for incident in node.incidents:
         group = [*_first_and_last(incident.events), *incident.basis]
         for gap in filter(None, (node.gaps.get(event.id) for event in incident.events)):
             group += [gap.earlier, gap.later]

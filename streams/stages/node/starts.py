@@ -28,7 +28,7 @@ def report_starts(node: NodeState) -> None:
     ends = [
         each for each in node.terminations.values() if each.pod.uid in placed and not each.pod.is_only_a_log
     ]
-    failed = [each for each in ends if not (_started_well(each) or each.incident or each.mode in HARMLESS)]
+    failed = [each for each in ends if not (each.incident or each.mode in HARMLESS or _started_well(each))]
     cluster = node.facts.cluster
     node.reports += [replace(each, to=FLEET) for each in failed]
     node.reports += [

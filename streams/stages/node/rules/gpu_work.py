@@ -20,6 +20,7 @@ from streams.stages.node.state import NodeState
 
 _UNDER_LOAD = 0.5
 _MORE_POWER = 1.25
+_TIME, _IN_ORDER = attrgetter("time"), attrgetter("time", "id")
 
 _Interval = TypeVar("_Interval", GpuWorking, GpuQuiet)
 
@@ -39,36 +40,39 @@ class _ByGpu(Generic[_Interval]):
     def of(self, placement: Placement, node: NodeState) -> list[_Interval]:
         """The intervals of the pod's GPUs that overlap its life, oldest first."""
         found: list[_Interval] = []
-        for gpu, its_own in self._intervals.items():
-            if node.holders.has(placement, gpu):
+        for gpu in self._intervals if node.holders.has_all(placement) else placement.gpus:
+            if its_own := self._intervals.get(gpu):
                 ended = placement.ended
-                end = bisect_left(its_own, ended, key=attrgetter("time")) if ended else None
+                end = bisect_left(its_own, ended, key=_TIME) if ended else None
                 found += its_own[bisect_right(self._reach[gpu], placement.time) : end]
-        return sorted((each for each in found if placement.time < each.until), key=attrgetter("time", "id"))
+        return sorted([each for each in found if placement.time < each.until], key=_IN_ORDER)
 
 
 def apply(node: NodeState) -> None:
     if not node.of(GpuWorking, GpuQuiet):
         return
     all_work, all_quiet = _ByGpu(node.of(GpuWorking)), _ByGpu(node.of(GpuQuiet))
-    outages = [each for each in node.reports if isinstance(each, Outage) and each.is_down]
     for placement in node.holders.placements.values():
         work = all_work.of(placement, node)
-        quiet = [
-            _brought_up_to_date(each, work)
-            for each in all_quiet.of(placement, node)
-            if _is_of(each, placement)
-        ]
-        first_work = {each.gpu: each.time for each in reversed(work)}
-        for together in _all_at_once([each for each in quiet if each.after_work], first_work):
-            _note_quiet(placement, together, node)
-            node.reports += _waits_for_a_file_server(node.pods_at_risk[-1], outages, node)
-        if not work:
-            for together in _all_at_once(quiet, {}):
-                if len(together) >= placement.pod.gpus and not any(each.after_work for each in together):
-                    _note_quiet(placement, together, node)
+        if quiet := all_quiet.of(placement, node):
+            _note_quiet_times(placement, quiet, work, node)
         if not placement.shares:
             node.clocks += _clocks(placement, work, node)
+
+
+def _note_quiet_times(
+    placement: Placement, intervals: list[GpuQuiet], work: list[GpuWorking], node: NodeState
+) -> None:
+    outages = [each for each in node.reports if isinstance(each, Outage) and each.is_down]
+    quiet = [_brought_up_to_date(each, work) for each in intervals if _is_of(each, placement)]
+    first_work = {each.gpu: each.time for each in reversed(work)}
+    for together in _all_at_once([each for each in quiet if each.after_work], first_work):
+        _note_quiet(placement, together, node)
+        node.reports += _waits_for_a_file_server(node.pods_at_risk[-1], outages, node)
+    if not work:
+        for together in _all_at_once(quiet, {}):
+            if len(together) >= placement.pod.gpus and not any(each.after_work for each in together):
+                _note_quiet(placement, together, node)
 
 
 def _is_of(quiet: GpuQuiet, placement: Placement) -> bool:

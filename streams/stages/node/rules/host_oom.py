@@ -18,7 +18,8 @@ _CAN_FOLLOW = {FailureMode.OOM_KILLED, FailureMode.HOST_MEMORY, FailureMode.EXCE
 
 def apply(node: NodeState) -> None:
     spare = node.of(OomKill)
-    for termination in node.unexplained():
+    candidates = [each for each in node.unexplained() if each.mode in _CAN_FOLLOW] if spare else []
+    for termination in candidates:
         if kills := [kill for kill in node.of(OomKill) if _killed(kill, termination, node)]:
             _blame(kills, termination, node)
             spare = [kill for kill in spare if kill not in kills]
@@ -31,8 +32,6 @@ def apply(node: NodeState) -> None:
 
 
 def _killed(kill: OomKill, termination: Termination, node: NodeState) -> bool:
-    if termination.mode not in _CAN_FOLLOW:
-        return False
     if not kill.pod_uid and not kill.container_id:
         return _is_only_candidate(kill, termination, node)
     if kill.pod_uid != termination.pod.uid and kill.container_id != (termination.container_id or ""):
