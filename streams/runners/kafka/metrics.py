@@ -9,5 +9,5 @@ UNREADABLE = Counter("gpusleuth_worker_unreadable_total", "Items and records tha
 RULE_FAILURES = Counter("gpusleuth_worker_rule_failures_total", "Times that a rule raised, which is a bug.")
 DEAD_LETTERS = Counter("gpusleuth_worker_dead_letters_total", "Records that went to the dead-letter topic.")
 OVERDUE = Gauge(
-    "gpusleuth_worker_overdue_partitions", "Partitions that are late with resolving, as after a restart."
+    "gpusleuth_worker_overdue_partitions", "Partitions that are late with resolving, as after an upgrade."
 )
