@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 
-_FILTER = re.compile(r"^ *AND .*?\{(\w+):.*\n", re.MULTILINE)
+_FILTER = re.compile(r"^ *AND [^{\n]*+\{(\w+):.*\n", re.MULTILINE)
 
 
 @cache

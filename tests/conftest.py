@@ -92,7 +92,7 @@ def after_demo(tmp_path_factory):
     def run_demo(folder):
         folder.mkdir()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GPUSLEUTH_")}
-        environment |= {"XDG_DATA_HOME": str(folder), "COLUMNS": "100"}
+        environment |= {"XDG_DATA_HOME": str(folder), "GPUSLEUTH_STORE": f"{folder}/store", "COLUMNS": "100"}
         command = [*GPUSLEUTH, "demo", "--files", "evidence"]
         ran = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert ran.returncode == 0, ran.stderr

@@ -52,6 +52,7 @@ def find_monthly_report(
     store: Store, settings: Settings, audience: Audience, wanted: Month | None = None
 ) -> MonthlyReport:
     """Gathers a month. A month with no samples, and a team that held no GPU, raise `UserError`."""
+    store = store.remembering()
     sampled = sampled_months(store, audience.cluster)
     month = choose_month(wanted, sampled, datetime.now(UTC))
     if not (rows := find_spending(store, settings, audience, month)):

@@ -10,6 +10,7 @@ from gpusleuth.queries.incidents import find_incidents
 from tests.deploy.grafana import DASHBOARDS, View, empty
 from tests.deploy.prometheus import running_prometheus
 from tests.services.roles import GPUSLEUTH, said
+from tests.sinks.clickhouse.saved_views import save_views
 
 OF_THE_FLEET = sorted(DASHBOARDS.keys() - {"pipeline"})
 
@@ -21,6 +22,7 @@ def store_folder(tmp_path_factory, demo_store):
 
 @pytest.fixture(scope="module")
 def demo(shared_store):
+    save_views(shared_store)
     return shared_store
 
 

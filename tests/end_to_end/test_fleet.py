@@ -76,9 +76,9 @@ def fleet(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def expected(fleet, tmp_path_factory):
+def expected(fleet, store_folder):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GPUSLEUTH_")}
-    environment["GPUSLEUTH_STORE"] = str(tmp_path_factory.mktemp("in-process") / "store")
+    environment["GPUSLEUTH_STORE"] = str(store_folder)
     gpusleuth("import", fleet, environment=environment)
     incidents = stored(environment)
     assert len({each["cause"] for each in incidents.values()}) >= 8

@@ -33,9 +33,13 @@ def shared_plane(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def plane(shared_plane):
+def plane(shared_plane, request):
     """A watcher sees the whole cluster, so files take turns, and each clears away what it would see."""
     yield shared_plane
+    users = [each for each in request.session.items if "shared_plane" in each.fixturenames]
+    if request.path == users[-1].path:
+        shared_plane.stop()  # It takes a fortieth of a core while it idles.
+        return
     for namespace in shared_plane.call("GET", "/api/v1/namespaces")["items"]:
         path = f"/api/v1/namespaces/{namespace['metadata']['name']}"
         shared_plane.call("DELETE", f"{path}/pods?gracePeriodSeconds=0")

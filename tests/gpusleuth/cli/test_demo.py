@@ -1,7 +1,6 @@
 import re
 import shlex
-
-import pytest
+import shutil
 
 from schemas.settings import Settings
 from sinks.clickhouse import open_store
@@ -30,17 +29,20 @@ SHOWN = {
 }
 
 
-@pytest.mark.slow
-def test_the_demo_finds_every_cause_and_shows_every_report_in_a_store_of_its_own(run, tmp_path, monkeypatch):
-    out = run("demo").out
+def test_the_demo_finds_every_cause_and_shows_every_report_in_a_store_of_its_own(
+    after_demo, demo_store, run, tmp_path, monkeypatch
+):
+    out = (after_demo / "printed.txt").read_text()
     assert "24 incidents of 19 causes, and 4 conditions, all simulated" in out
-    assert not (tmp_path / "store").exists()
+    assert not (after_demo / "store").exists()
 
     export, *suggested = (
         shlex.split(line, comments=True) for line in out.split("Try next:\n")[1].splitlines()
     )
     monkeypatch.chdir(tmp_path)  # `report` writes its file here.
-    monkeypatch.setenv(*export[1].split("=", 1))
+    variable, folder = export[1].split("=", 1)
+    assert folder.endswith(f"/{demo_store.relative_to(after_demo)}")
+    monkeypatch.setenv(variable, str(shutil.copytree(demo_store, tmp_path / "copy", symlinks=True)))
     with open_store(Settings(), serve=True):  # which spares each command the store's start
         shown = {
             whole if (whole := " ".join(arguments)) in SHOWN else arguments[0]: run(*arguments)

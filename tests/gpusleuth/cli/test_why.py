@@ -140,7 +140,7 @@ def test_a_logs_text_stays_text(run, save):
 @pytest.mark.parametrize(
     "log", [FAILED, f"2026-11-03 09:14:07 INFO starting\n{FAILED}"], ids=["undated", "dated"]
 )
-def test_import_gives_the_same_incident_once_however_the_log_comes(run, save, pipe, log):
+def test_import_gives_the_same_incident_once_however_the_log_comes(migrated, run, save, pipe, log):
     os.utime(save("train.log", log), (1_700_000_000,) * 2)
     (explained,) = run("why", "train.log", "--format", "json").rows
     pipe(log)
@@ -149,7 +149,7 @@ def test_import_gives_the_same_incident_once_however_the_log_comes(run, save, pi
     assert [each["id"] for each in run("incidents", "--format", "json").rows] == [explained["id"]]
 
 
-def test_a_log_that_two_jobs_wrote_alike_counts_in_both(run, save):
+def test_a_log_that_two_jobs_wrote_alike_counts_in_both(migrated, run, save):
     lost = f"{STEPS}Traceback (most recent call last):\nRuntimeError: Connection closed by peer [10.0.0.1]:56978\n"
     for job, log in (("bert", FAILED), ("gpt", FAILED.replace(ERROR, "KeyError: 'label'"))):
         for rank, text in enumerate((lost, log)):

@@ -56,7 +56,7 @@ def test_nothing_is_lost_while_the_broker_is_away(settings, own_broker, start):
     assert len(records(settings, Topic.GPU_EVENTS)) < 10, "the backlog travels packed"
 
 
-def test_the_worker_and_the_sink_say_how_they_are(settings, start):
+def test_the_worker_and_the_sink_say_how_they_are(settings, migrated, start):
     worker = start(*GPUSLEUTH, "correlate", "--health", ANY_PORT)
     sink = start(*GPUSLEUTH, "sink", "clickhouse", "--health", ANY_PORT)
     start(*toy.COMMAND, "1")
