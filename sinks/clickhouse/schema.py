@@ -33,6 +33,7 @@ SELECT
     (SELECT groupArray((name, comment)) FROM system.tables WHERE database = currentDatabase())
 FROM schema_migrations
 """
+_STATE_OF_MIGRATIONS = "SELECT groupArray((number, name)), [] FROM schema_migrations"
 _KEYWORD = re.compile(r"^[A-Z]+", re.MULTILINE)
 _OVERWRITES = re.compile(r"\bMODIFY\b")
 
@@ -106,9 +107,9 @@ def no_store(place: str) -> StoreUnavailableError:
     )
 
 
-def _read_state(connection: Connection, known: list[Migration]) -> _SchemaState:
+def _read_state(connection: Connection, known: list[Migration], sql: str = _STATE) -> _SchemaState:
     """Raises if a newer release has begun to migrate the store."""
-    [(records, comments)] = fetch(connection, Query(_STATE)).rows
+    [(records, comments)] = fetch(connection, Query(sql)).rows
     state = _SchemaState(
         applied={number for number, _ in records},
         complete={number for number, name in records if not name.endswith(_AWAITS_BACKFILL)},
@@ -124,6 +125,11 @@ def _read_state(connection: Connection, known: list[Migration]) -> _SchemaState:
                 f"knows them up to {ours}. Upgrade gpusleuth, or choose another store with --store."
             )
     return state
+
+
+def _applied(connection: Connection, known: list[Migration]) -> set[int]:
+    """It leaves out the views, which take most of the time to read."""
+    return _read_state(connection, known, _STATE_OF_MIGRATIONS).applied
 
 
 def _is_current(state: _SchemaState, known: list[Migration]) -> bool:
@@ -145,14 +151,14 @@ def _change_tables(connection: Connection, known: list[Migration], state: _Schem
     is_repairing = False
     for migration in (each for each in known if each.number not in state.applied):
         for statement in migration.table_changes:
-            if not is_repairing and migration.number in _read_state(connection, known).applied:
+            if not is_repairing and migration.number in _applied(connection, known):
                 break
             connection.run(Command(statement))
             if _OVERWRITES.search(statement):
-                is_repairing |= max(_read_state(connection, known).applied, default=0) > migration.number
+                is_repairing |= max(_applied(connection, known), default=0) > migration.number
         else:
             # A second record could replace the one that says that its backfill is done.
-            if not is_repairing or migration.number not in _read_state(connection, known).applied:
+            if not is_repairing or migration.number not in _applied(connection, known):
                 _record(connection, migration, _AWAITS_BACKFILL if migration.backfill else "")
 
 

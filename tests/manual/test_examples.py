@@ -11,6 +11,7 @@ from gpusleuth.queries.incidents import find_incidents
 from gpusleuth.queries.sql import run_sql
 from tests.manual.pages import blocks, mentioned_commands, typed_commands
 from tests.manual.transcripts import assert_prints, transcript
+from tests.sinks.clickhouse.remembering import remember_answers
 from tests.sinks.clickhouse.saved_views import save_views
 
 # The others keep running, or need a receiver, files or a cluster. The tests of each start them.
@@ -33,9 +34,10 @@ def incident(shared_store):
 
 
 @pytest.fixture(scope="module")
-def saved_views(shared_store):
+def saved_views(shared_store, tmp_path_factory):
     """The demo's own test runs each report on the views themselves."""
     save_views(shared_store)
+    remember_answers(shared_store, tmp_path_factory.mktemp("answers"))
 
 
 @pytest.mark.parametrize("sql", [text for _, text in blocks("sql")], ids=lambda sql: sql[3:40])

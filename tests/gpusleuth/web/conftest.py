@@ -7,10 +7,10 @@ from gpusleuth.replay.ingest import ingest
 from schemas.settings import Settings
 from sinks.clickhouse import existing_store
 from tests.gpusleuth.web import scenario
-from tests.gpusleuth.web.remembering import remember_answers
 from tests.gpusleuth.web.rig import TOKENS, client, serving
 from tests.scenarios import read
 from tests.services.sharing import built_once
+from tests.sinks.clickhouse.remembering import remember_answers
 from tests.sinks.clickhouse.saved_views import save_views
 
 
