@@ -55,6 +55,7 @@ bench: $(INSTALLED) $(QUIX)
 	$(BIN)/python -m benchmarks.blind_fleet
 	$(BIN)/python -m benchmarks.history
 	$(BIN)/python -m benchmarks.cost
+	$(BIN)/python -m benchmarks.pages
 	$(BIN)/python -m benchmarks.import_scaling
 	$(BIN)/python -m benchmarks.why
 	$(BIN)/python -m benchmarks.ranks

@@ -1,4 +1,7 @@
-"""Times the pages of cost, waste and capacity against an earlier commit's, on that commit's demo."""
+"""Times the pages of cost, waste and capacity on the demo's store.
+
+With `--baseline`, another checkout makes the store, and its pages are timed too.
+"""
 
 import re
 import shutil
@@ -28,11 +31,11 @@ class Timing(NamedTuple):
 
 
 class Server:
-    """`gpusleuth serve` from the source in `tree`. The store is embedded, so its CPU time is the server's."""
+    """A checkout's `gpusleuth serve`. The store is embedded, so its CPU time is the server's."""
 
-    def __init__(self, tree: Path, store: Path, stack: ExitStack) -> None:
+    def __init__(self, checkout: Path, store: Path, stack: ExitStack) -> None:
         command = [*_GPUSLEUTH, "serve", "--store", str(store), "--port", "0"]
-        self._process = Process(command, store.with_suffix(".log"), tree, {"PYTHONPATH": str(tree)})
+        self._process = Process(command, store.with_suffix(".log"), checkout, {"PYTHONPATH": str(checkout)})
         stack.callback(self._process.kill)
         self._url = until(lambda: re.search(r"http://127.0.0.1:\d+", self._process.log))[0]
 
@@ -44,14 +47,8 @@ class Server:
         return Timing(answer.elapsed.total_seconds(), self._process.cpu_s - before_s)
 
 
-def unpack(commit: str, tree: Path) -> None:
-    archive = tree.with_suffix(".tar")
-    subprocess.run(["git", "archive", "--output", archive, commit], cwd=ROOT, check=True)
-    shutil.unpack_archive(archive, tree)
-
-
-def run(tree: Path, *arguments: str | Path) -> None:
-    subprocess.run([*_GPUSLEUTH, *arguments], cwd=tree, check=True, capture_output=True)
+def run(checkout: Path, *arguments: str | Path) -> None:
+    subprocess.run([*_GPUSLEUTH, *arguments], cwd=checkout, check=True, capture_output=True)
 
 
 def medians(servers: list[Server], page: str, rounds: int) -> list[Timing]:
@@ -60,24 +57,25 @@ def medians(servers: list[Server], page: str, rounds: int) -> list[Timing]:
     return [Timing(*map(statistics.median, zip(*its, strict=True))) for its in zip(*turns, strict=True)]
 
 
-def main(commit: str, rounds: int) -> None:
-    table = Table("Page", f"Seconds at {commit}", "Now", "Ratio", "CPU seconds", "Now", "Ratio")
+def main(baseline: Path | None, rounds: int) -> None:
+    checkouts = [baseline.resolve(), ROOT] if baseline else [ROOT]
+    table = Table("Page", "", *["Baseline", "This checkout", "Ratio"] if baseline else ["This checkout"])
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        earlier, store, copy = scratch / "earlier", scratch / "store", scratch / "copy"
-        unpack(commit, earlier)
-        run(earlier, "demo", "--store", store)
-        shutil.copytree(store, copy, symlinks=True)
-        run(ROOT, "migrate", "--store", copy)
-        servers = [Server(earlier, store, stack), Server(ROOT, copy, stack)]
+        scratch, servers = Path(stack.enter_context(tempfile.TemporaryDirectory())), []
+        run(checkouts[0], "demo", "--store", scratch / "demo")
+        for number, checkout in enumerate(checkouts):
+            store = shutil.copytree(scratch / "demo", scratch / str(number), symlinks=True)
+            run(checkout, "migrate", "--store", store)
+            servers.append(Server(checkout, store, stack))
         for page in _PAGES:
-            pairs = zip(*medians(servers, page, rounds), strict=True)
-            table.add_row(page, *(f"{each:.2f}" for then, now in pairs for each in (then, now, now / then)))
+            for unit, *times in zip(("Seconds", "CPU seconds"), *medians(servers, page, rounds), strict=True):
+                ratio = [times[1] / times[0]] if baseline else []
+                table.add_row(page, unit, *(f"{each:.2f}" for each in times + ratio))
     Console().print(table)
 
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("commit", nargs="?", default="ce67a53")
+    parser.add_argument("--baseline", type=Path, help="the folder of another checkout")
     parser.add_argument("--rounds", type=int, default=7, help="how often each page is loaded")
     main(**vars(parser.parse_args()))

@@ -9,6 +9,7 @@ from gpusleuth.reports.capacity.fleet import NodeSnapshot
 from gpusleuth.reports.capacity.loading import SampledCards
 from gpusleuth.reports.capacity.query import FleetQuery, with_prelude
 from gpusleuth.reports.cost.pricing import query_priced
+from gpusleuth.sql_files import load_sql
 from schemas.settings.gpu_models import names_for
 
 Freed = tuple[str, str, float]  # a node, a model, and so many GPUs
@@ -28,8 +29,8 @@ class Prices:
 
     def __init__(self, query: FleetQuery) -> None:
         self._query = query
-        sql = with_prelude("reports/advice/rates")
-        rows = query_priced(query.store, query.settings, sql, **query.parameters).rows
+        sql, usage = with_prelude("reports/advice/rates"), load_sql("reports/advice/sampled_cards")
+        rows = query_priced(query.store, query.settings, sql, usage, **query.parameters).rows
         self.cards = {(cluster, node): SampledCards(model, mib) for cluster, node, model, mib, _ in rows}
         self._rates = {(cluster, node): tuple(price) for cluster, node, _, _, price in rows}
         self._claimed = defaultdict[tuple[str, str], float](float)

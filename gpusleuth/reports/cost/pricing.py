@@ -12,17 +12,20 @@ _VIEWS = ("_listed_rates", "_billed_rates", "_offers", "priced_usage", "priced_l
 _OWN_WITH = re.compile(r"\A(?:\s|--.*\n)*+WITH\b", re.IGNORECASE)
 
 
-def query_priced(store: Store, settings: Settings, sql: str, /, **parameters: object) -> Result:
+def query_priced(
+    store: Store, settings: Settings, sql: str, usage: str = "", /, **parameters: object
+) -> Result:
     """Runs SQL that may read `priced_usage` and `priced_losses`, and may begin with its own WITH.
 
     They have the SQL of the store's views of those names, but the prices of `settings` in place of the stored
-    ones. Never add up costs in different currencies.
+    ones. Never add up costs in different currencies. A query in `usage` is priced in place of that view.
     """
     ((models, has_bills, has_losses),) = store.query(load_sql("reports/cost/stored")).rows
     # ClickHouse takes a fifth of a second to plan each of these, even where it would find nothing.
     sources = ["_billed_rates"] * has_bills + ["_listed_rates"] * bool(settings.billing.node_prices)
     offers = " UNION ALL ".join(f"({query_of(name)})" for name in sources)
-    tables = {
+    tables = {"usage": usage} if usage else {}
+    tables |= {
         "_offers": offers or load_sql("reports/cost/no_node_rates"),
         "priced_usage": query_of("priced_usage"),
         "priced_losses": query_of("priced_losses") if has_losses else load_sql("reports/cost/no_losses"),
