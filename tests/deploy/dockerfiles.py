@@ -10,6 +10,9 @@ import sysconfig
 from importlib.metadata import Distribution, distribution
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from benchmarks.rig import ROOT
 from tests.deploy.programs import output
 
@@ -19,7 +22,7 @@ _PREFIX = "/opt/gpusleuth"
 class Image:
     """The last stage's RUN steps are left out, since they would add a user to this machine.
 
-    The packages in `linked` are taken from this environment, to spare pip their unpacking. It must ask for each.
+    The packages in `linked` are taken from this environment, already unpacked and compiled. pip must ask for each.
     """
 
     def __init__(self, name, folder, linked=()):
@@ -31,7 +34,8 @@ class Image:
         text = (ROOT / f"deploy/images/{name}.Dockerfile").read_text().replace("\\\n", "")
         for step, rest in re.findall(r"^(\w+) (.*)", text, re.MULTILINE):
             getattr(self, f"_{step.lower()}")(rest)
-        assert set(linked) - set(re.findall(r"already satisfied: ([\w-]+)", self._build_log)) == set()
+        asked_for = map(canonicalize_name, re.findall(r"already satisfied: ([\w.-]+)", self._build_log))
+        assert set(linked) - set(asked_for) == set()
 
     @property
     def packages(self):
@@ -81,6 +85,15 @@ class Image:
     def _inside(self, stage, path):
         """A virtual environment cannot be moved, so all stages have theirs in one place."""
         return self._folder / ("" if path.startswith(_PREFIX) else f"stage-{stage}") / path.lstrip("/")
+
+
+def dependencies(package, extras=()):
+    """The names of all that a package in this environment needs, directly or not."""
+    found = set()
+    for each in map(Requirement, distribution(package).requires or ()):
+        if not each.marker or any(each.marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            found |= {canonicalize_name(each.name), *dependencies(each.name, each.extras)}
+    return found
 
 
 def _link(package, site_packages):

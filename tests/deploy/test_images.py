@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from benchmarks.rig import ROOT, free_ports, until
 from gpusleuth.queries.incidents import find_incidents
 from tests.collectors.node.rig import Kubelet, Machine
-from tests.deploy.dockerfiles import Image
+from tests.deploy.dockerfiles import Image, dependencies
 from tests.deploy.grafana import DASHBOARDS, View, empty
 from tests.deploy.programs import output
 from tests.deploy.prometheus import rules, running_prometheus, selectors
@@ -38,8 +38,7 @@ def agent(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    largest = ("chdb", "chdb-core", "kubernetes", "numpy", "pandas", "pyarrow")
-    yield from built("gpusleuth", tmp_path_factory, linked=largest)
+    yield from built("gpusleuth", tmp_path_factory, linked=dependencies("gpusleuth"))
 
 
 @pytest.fixture(scope="module")
