@@ -55,7 +55,7 @@ def test_every_sql_panel_shows_the_demo_though_its_day_is_long_past(demo, name):
 
 
 def test_the_incidents_are_those_that_the_command_lists(demo):
-    tables = View("incidents", demo).tables()
+    tables = View("incidents", demo, period=(at(12) - 30 * 86_400, at(12))).tables()
     listed = find_incidents(demo)
     assert {row["id"] for row in tables["Open"] + tables["Resolved"]} == {each.id for each in listed}
     assert tables["Incidents that began"][0]["Incidents"] == len(listed)

@@ -101,7 +101,7 @@ def test_the_listeners_jar_is_in_the_image(image):
 def test_compose_finds_what_the_demo_does_and_writes_nothing_outside_tmp(stack, image):
     scratch = stack.folder / "simulate-scratch"
     listed = json.loads(in_image(image, "incidents", "--store", scratch, "--format", "json"))
-    assert len(listed) == 27
+    assert len(listed) == 28
     assert_becomes(lambda: verdicts(stack.store), {(each["id"], each["cause"]) for each in listed})
     assert [
         each
