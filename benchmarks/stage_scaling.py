@@ -81,7 +81,7 @@ def compare(checkout: Path, name: str, case: Callable[[Run, int], None], size: i
     print(
         f"  {size // 10:,} to {size:,} {name}: "
         f"{small_s:.1f} to {large_s:.1f} CPU s ({large_s / small_s:.1f} times), "
-        f"{small_mb:,.0f} to {large_mb:,.0f} MB ({large_mb / small_mb:.1f} times)",
+        f"{small_mb:,.0f} to {large_mb:,.0f} MB",
         flush=True,
     )
 

@@ -4,7 +4,6 @@ Each line of its input is a request, and each line of its output an answer. It i
 `benchmarks`, and knows where version 0.1.0 had its modules, since the figures are compared with that.
 """
 
-import resource
 import sys
 import time
 from collections import defaultdict
@@ -91,7 +90,8 @@ def _save(stages: Today | FirstVersion, request: Save) -> dict[str, object]:
 
 
 def _answer(fields: dict[str, object]) -> None:
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    # `getrusage` would begin with the parent's peak.
+    peak_mb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
     sys.stdout.buffer.write(msgspec.json.encode(fields | {"peak_mb": peak_mb}) + b"\n")
     sys.stdout.buffer.flush()
 

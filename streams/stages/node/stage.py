@@ -52,8 +52,10 @@ def node_stage(facts: SubjectFacts) -> Findings:
 
 def _by_node(facts: SubjectFacts) -> Iterator[tuple[str, SubjectFacts]]:
     """Splits the facts by node, since a subject lacks the domain. A short name joins the one long name."""
-    names = {each.pod.node for each in (*facts.of(Placement), *facts.of(Termination))}
-    names.update({each.node for each in facts.of(NodeFact)})
+    names = {each.pod.node for each in facts.of(Placement)} | {
+        each.pod.node for each in facts.of(Termination)
+    }
+    names |= {each.node for each in facts.of(NodeFact)}
     full = sorted(name for name in names if name and "." in name)
     if len(full) <= 1:
         known = full or sorted(filter(None, names), reverse=True)
