@@ -49,7 +49,7 @@ class Catalog:
     """The known errors. `entries` are by id, in order of precedence."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self.entries = {each.id: each for each in sorted(entries, key=lambda each: _ROLES.index(each.role))}
+        self.entries = {each.id: each for each in sorted(entries, key=_precedence)}
         self._places = {id: place for place, id in enumerate(self.entries)}
         self._searches: dict[Reads, tuple[Any, list[Entry]]] = {}
 
@@ -89,6 +89,13 @@ class Catalog:
                 owners.append(entry)
         patterns.Compile()
         return patterns, owners
+
+
+def _precedence(entry: Entry) -> float:
+    """Goes by role. A wrapper that is known by its frame precedes the symptoms that have the same words."""
+    if entry.role == "wrapper" and entry.raised_in:
+        return _ROLES.index("symptom") - 0.5
+    return _ROLES.index(entry.role)
 
 
 def catalog_for(settings: Correlation) -> Catalog:

@@ -17,6 +17,9 @@ from streams.catalog.failure_modes import USUAL_MODES, Assessment, Diagnosis, Fa
 Reads = Literal[
     "log", "kernel", "detector", "exit", "spark-exit", "stop", "probe", "scheduler", "spark-removal", "ranks"
 ]
+# How a program sees storage that fails, if not as an I/O error: as a bus error on a mapped file, as a read or
+# write that failed for no stated reason, or as a file that is missing.
+FileError = Literal["bus", "failed", "missing"]
 
 # RE2 takes linear time whatever the pattern. On bytes its automata are several times smaller than on UTF-8.
 OPTIONS = re2.Options()
@@ -49,6 +52,7 @@ class Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=
         mode: How the rules treat this failure, where its cause does not say.
         advice: A key of advice.toml, in place of `action`, `owner` and `retry`.
         explains: The ids of the entries that this one is the reason for, even if it was only a warning.
+        file_error: Storage that fails brings this error about too, although it has another cause.
         hangs: A log that ends with this line shows a hang, even if the program still runs.
         at_least: How many times a hang's line or a kernel's warning must come to count.
         lasts_minutes: A kernel's warning that is logged in this many minutes is an incident by itself.
@@ -65,6 +69,7 @@ class Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=
     patterns: tuple[str, ...]
     unless: tuple[str, ...] = ()
     explains: tuple[str, ...] = ()
+    file_error: FileError | None = None
     hangs: bool = False
     at_least: int = 0
     lasts_minutes: int = 0

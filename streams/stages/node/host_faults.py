@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from schemas.incidents import Cause
 from streams.catalog import Entry
+from streams.catalog.entry import FileError
 from streams.catalog.failure_modes import BLAMES_GPU, HUNG, SUDDEN, WAITED, FailureMode
 from streams.engine.conclusions import Termination
+from streams.stages.common.file_errors import file_error_of
 from streams.stages.common.windows import ROUNDING, FaultWindow
 from streams.stages.node.state import NodeIncident, NodeState
 
@@ -18,7 +20,9 @@ OF_THE_HOST = (Cause.HOST_HARDWARE, Cause.STORAGE)
 _OF_GPUS = (Cause.GPU_HARDWARE, Cause.GPU_DRIVER)
 _OF_HARDWARE = (Cause.GPU_HARDWARE, Cause.HOST_HARDWARE)
 _OWN_EXITS, _OF_SIGNALS = (FailureMode.EXCEPTION, FailureMode.CRASH), 128
-_TOO_LITTLE_SHM = "shm.too-small"
+_IO_ERROR = "disk.io-error"
+# A pod that cannot start for these reasons got no answer, or no reason, from its container runtime.
+_OF_THE_RUNTIME = ("runtime.overloaded", "sandbox.failed")
 # A program that got an error can take this long to exit.
 _EXITING = timedelta(minutes=5)
 # What a fault can do to a pod that does not blame it, by the `mode` of its entry.
@@ -72,11 +76,14 @@ class HostFault:
     def _is_blamed_by(self, termination: Termination, node: NodeState) -> bool:
         entry, settings = self.entry, node.settings
         diagnosis = termination.diagnosis.id if termination.diagnosis else ""
-        if explains(entry, termination):  # it has likelier reasons, unless it comes at once
-            is_still_stopped = self.persists and entry.mode is FailureMode.SILENT
-            if is_still_stopped and self.until <= termination.time <= (self.ended_at or termination.time):
+        file_error = file_error_of(termination, node.catalog)
+        if self._brings_about(file_error):  # it has likelier reasons, unless it comes at once
+            if self._came_during(termination, node, within=_EXITING):
                 return True
-            return self._came_during(termination, node, within=_EXITING)
+            can_be_later = file_error == "failed" or (file_error == "bus" and self.persists)
+            return can_be_later and self._stops_the_node and self._is_still_there(termination, node)
+        if diagnosis in _OF_THE_RUNTIME and self._stops_the_node:
+            return self._is_still_there(termination, node)
         blames_gpu = entry.cause in _OF_GPUS and termination.mode in BLAMES_GPU - {FailureMode.GPU_CODE}
         blames_it = termination.assessment.cause is entry.cause or blames_gpu
         if not blames_it or diagnosis.startswith(entry.unrelated_to):
@@ -87,6 +94,26 @@ class HostFault:
             latest = min(latest, self.ended_at + grace)
         is_in_time = self.since - settings.cause_after <= termination.time <= latest
         return is_in_time and (entry.role != "warning" or self.persists or self._was_running(termination))
+
+    @property
+    def _stops_the_node(self) -> bool:
+        """Whether all that uses the disk or the kernel fails or hangs, and not only a part."""
+        entry = self.entry
+        return entry.cause in OF_THE_HOST and entry.mode is FailureMode.SILENT and entry.role != "warning"
+
+    def _brings_about(self, error: FileError | None) -> bool:
+        """Whatever explains an I/O error explains it in other words, and bad memory also a bus error."""
+        entry = self.entry
+        if entry.cause is Cause.HOST_HARDWARE:
+            return error == "bus" and self._effects() >= SUDDEN
+        if entry.cause is not Cause.STORAGE or _IO_ERROR.startswith(entry.unrelated_to):
+            return False
+        # Python takes a file that it cannot stat for one that is missing. A disk that answers has its files.
+        return self._stops_the_node if error == "missing" else error is not None
+
+    def _is_still_there(self, termination: Termination, node: NodeState) -> bool:
+        latest = termination.time if self.persists else self.until + node.settings.cause_before
+        return self.since - node.settings.cause_after <= termination.time <= (self.ended_at or latest)
 
     def _stopped(self, node: NodeState) -> list[Termination]:
         """Finds the pods that do not say why they ended, and ended as this fault would make them."""
@@ -121,13 +148,6 @@ class HostFault:
     def _was_running(self, termination: Termination) -> bool:
         started = termination.run_started or termination.time
         return started <= self.until + ROUNDING or termination.pod.is_only_a_log
-
-
-def explains(entry: Entry, termination: Termination) -> bool:
-    """Whether the entry lists the pod's error. A data loader blames /dev/shm for any bus error."""
-    diagnosis = termination.diagnosis.id if termination.diagnosis else None
-    is_of_dev_shm = diagnosis == _TOO_LITTLE_SHM and "bus error" not in termination.quote.lower()
-    return diagnosis in entry.explains and not is_of_dev_shm
 
 
 def lost_its_log(termination: Termination) -> bool:

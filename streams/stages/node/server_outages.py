@@ -66,6 +66,11 @@ def server_outages(node: NodeState) -> list[ServerOutage]:
     return _joined(sorted(_of_each_target(node), key=lambda each: (each.time, each.lines[0][0].id)), node)
 
 
+def fails_requests(line: KernelError, match: EntryMatch) -> bool:
+    """Whether programs get an error, as on a soft mount or after an eviction, and do not only wait."""
+    return "timed out" in line.text if match.entry.id == _LOST else match.entry.role != "warning"
+
+
 def _server_lines(node: NodeState) -> Iterator[tuple[KernelError, Server, EntryMatch | None]]:
     """Finds the lines that name a server. One with no match is the server's answer."""
     for line in node.of(KernelError):
@@ -100,7 +105,7 @@ def _of_each_target(node: NodeState) -> Iterator[ServerOutage]:
             outage.lines.append((line, match))
             seen.add(server)
             outage.is_down |= match.entry.role != "warning" and not server.only_manages
-            outage.is_waiting |= match.entry.id == _LOST and "timed out" not in line.text
+            outage.is_waiting |= match.entry.id == _LOST and not fails_requests(line, match)
     yield from (_closed(each, node) for each in going_on.values())
 
 

@@ -26,6 +26,8 @@ NO_MODULE = "ModuleNotFoundError: No module named 'torch._inductor.codegen'"
 NO_TEMPORARY_FOLDER = "FileNotFoundError: [Errno 2] No usable temporary directory found in ['/tmp', '/app']"
 REMOUNTED = "EXT4-fs (nvme1n1): Remounting filesystem read-only"
 FAILED_WRITE = "I/O error, dev sdd, sector 4096 op 0x1:(WRITE) flags 0x0 phys_seg 1 prio class 0"
+DEAD_DISK = "nvme nvme2: Disabling device after reset failure: -19"
+SOFT_MOUNT = "nfs: server filer-2 not responding, timed out"
 HUNG_TASK = "INFO: task docker:2071 blocked for more than 120 seconds."
 READ_ONLY_CONDITION = ("ReadonlyFilesystem", "FilesystemIsReadOnly", REMOUNTED)
 
@@ -85,6 +87,62 @@ def test_a_later_pod_cannot_write_for_as_long_as_the_disk_is_read_only(fleet, no
     pod.exits(1, at="26m", log=NO_TEMPORARY_FOLDER)
     expected = [verdict("storage"), verdict("environment", pod)] if is_repaired else [verdict("storage", pod)]
     assert verdicts(incidents()) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "log", "is_the_faults"),
+    [
+        (DEAD_DISK, "av.error.InvalidDataError: Could not open '/scratch/a.mp4'", True),
+        (DEAD_DISK, "sqlite3.OperationalError: unable to open database file", True),
+        (DEAD_DISK, "ImportError: libnvJitLink.so.12: cannot open shared object file", True),
+        (FAILED_WRITE, "PIL.UnidentifiedImageError: cannot identify image file '/scratch/a.png'", True),
+        (SOFT_MOUNT, "RuntimeError: Failed to load audio from /data/a.wav", True),
+        (SOFT_MOUNT, "cv2.error: error: (-215:Assertion failed) !_src.empty() in function 'cvtColor'", True),
+        (SOFT_MOUNT, NO_MODULE, False),
+        (FAILED_WRITE, NO_MODULE, False),
+        ("nfs: server filer-2 not responding, still trying", "RuntimeError: Failed to load audio from /data/a.wav", False),
+        ("md/raid1:md0: Disk failure on sdb1, disabling device.", "RuntimeError: Failed to load audio from /a.wav", False),
+        (DEAD_DISK, "KeyError: 'cannot open file'", False),
+        (DEAD_DISK, "RuntimeError: the reward model returned no scores", False),
+        (DEAD_DISK, "ValueError: the file /etc/job.yaml names two optimisers", False),
+        (DEAD_DISK, "RuntimeError: unable to allocate shared memory(shm) for file </torch_1_2_6>: No space left on device (28)", False),
+    ],
+)  # fmt: skip
+def test_a_failed_read_counts_in_any_words_and_a_bug_in_none(
+    fleet, node, incidents, line, log, is_the_faults
+):
+    pod = fleet.job("speech", "eval").pod(on=node.gpus[1], at="1m")
+    node.logs(line, at="10m")
+    pod.exits(1, at="10m20s", log=log)
+    assert (verdict("storage", pod) in verdicts(incidents())) is is_the_faults
+
+
+@pytest.mark.parametrize(("log", "is_the_faults"), [(NO_TEMPORARY_FOLDER, True), (NO_MODULE, False)])
+@pytest.mark.parametrize("is_logged", [False, True])
+def test_a_later_pods_missing_module_is_its_own(fleet, node, incidents, is_logged, log, is_the_faults):
+    if is_logged:
+        node.logs(REMOUNTED, at="5m")
+    else:
+        node.has_problem(*READ_ONLY_CONDITION, at="5m")
+    pod = fleet.job("speech", "eval").pod(on=node.gpus[1], at="20m")
+    pod.exits(1, at="21m", log=log)
+    assert (verdict("storage", pod) in verdicts(incidents())) is is_the_faults
+
+
+@pytest.mark.parametrize(("at", "is_the_faults"), [("2m", False), ("20m", True)])
+def test_a_deadlocked_kernel_explains_a_runtime_that_then_hangs(fleet, node, incidents, at, is_the_faults):
+    node.has_problem("KernelDeadlock", "DockerHung", HUNG_TASK, at="15m")
+    pod = fleet.job("speech", "eval").pending_pod(at=at)
+    message = "Failed to create pod sandbox: rpc error: code = DeadlineExceeded"
+    pod.cannot_start(
+        on=node,
+        at=at,
+        until="40m",
+        reason="ContainerCreating",
+        event="FailedCreatePodSandBox",
+        message=message,
+    )
+    assert (verdicts(incidents()) == [verdict("host_hardware", pod)]) is is_the_faults
 
 
 def test_a_disk_that_takes_minutes_to_die_is_one_incident(node, rank, ranks, incidents):

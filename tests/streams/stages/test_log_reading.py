@@ -119,6 +119,15 @@ def failed_with(code):
     return f"E1103 09:14:08.2 api.py:869] failed (exitcode: {code}) local_rank: 0 (pid: 70) of binary: python\n{TORCHRUN}"
 
 
+def of_rank(rank, text):
+    return "".join(f"[rank{rank}]: {line}\n" for line in text.splitlines())
+
+
+CLOSED_PIPE = traceback(
+    "ConnectionResetError: [Errno 104] Connection reset by peer",
+    '/lib/multiprocessing/connection.py", line 395, in _recv',
+)
+LOST_PEER = traceback("RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer")
 CHAINED = "\nThe above exception was the direct cause of the following exception:\n\n"
 LOST = traceback("RuntimeError: [gloo/pair.cc:553] Connection closed by peer [10.0.0.8]:16515")
 STARTING_UP = "".join(f"loading shard {number}\n" for number in range(30))
@@ -138,6 +147,10 @@ STARTING_UP = "".join(f"loading shard {number}\n" for number in range(30))
         (f"{LOST}{failed_with(1)}\nFailures:\n  exitcode  : -9 (pid: 71)\nRoot Cause (first observed failure):", "collective.peer-lost"),
         (failed_with(1), "launcher.child-failed"),
         (traceback("_queue.Empty") + CHAINED + traceback("RuntimeError: DataLoader worker (pid(s) 9) exited unexpectedly"), "loader.worker-died"),
+        (of_rank(1, CLOSED_PIPE) + of_rank(0, LOST_PEER), "loader.pipe-closed"),
+        (of_rank(1, traceback("RuntimeError: DataLoader worker (pid(s) 9) exited unexpectedly")) + of_rank(0, LOST_PEER), "loader.worker-died"),
+        (of_rank(0, LOST_PEER) + of_rank(1, CLOSED_PIPE), "collective.peer-lost"),
+        (traceback("KeyError: 'x'") + CLOSED_PIPE, "failed with KeyError: 'x'"),
         ("KeyError: Caught KeyError in DataLoader worker process 0.\nOriginal " + traceback("KeyError: 'x'"), "failed with KeyError: 'x'"),
         (traceback("KeyError: 'x'") + CHAINED + traceback("ValueError: bad"), "failed with KeyError: 'x', and then with ValueError: bad"),
         (traceback("Exception: the schedule is empty"), "failed with Exception: the schedule is empty"),

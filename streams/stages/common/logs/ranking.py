@@ -14,7 +14,7 @@ FAR = 20
 # Lines of work that can follow a fatal error, from other ranks or a server's last requests.
 _STRAGGLERS = 12
 # These are mistakes in the program's own code, which no failure logged before them explains.
-_MISTAKE = re.compile(
+MISTAKE = re.compile(
     r"[\w.]{0,100}?(?:Key|Type|Attribute|Name|Index|UnboundLocal|ZeroDivision|Syntax|InvalidArgument)Error"
 )
 _FINAL_ERROR = re.compile(r"(?:\S{1,80} )?(?:[Ee]rror|[Ff]atal)\b")
@@ -64,7 +64,7 @@ class Candidate(NamedTuple):
 
     @property
     def is_a_mistake(self) -> bool:
-        return self.line.match is None and _MISTAKE.match(self.line.text) is not None
+        return self.line.match is None and MISTAKE.match(self.line.text) is not None
 
 
 def since_last_work(errors: list[Error], exit: Exit) -> list[Error]:
@@ -87,7 +87,7 @@ def since_last_work(errors: list[Error], exit: Exit) -> list[Error]:
 
 def candidates_among(errors: list[Error], catalog: Catalog) -> list[Candidate]:
     weighed = [each for error in errors if (each := weigh(error, catalog))]
-    return _without_clean_up(_not_survived(weighed))
+    return _without_later_waits(_without_clean_up(_not_survived(weighed)))
 
 
 def ends_in_failure(candidate: Candidate, lines_after: int, exit: Exit) -> bool:
@@ -169,6 +169,17 @@ def _without_clean_up(candidates: list[Candidate]) -> list[Candidate]:
         if first.weight is Weight.SYMPTOM and (timed_out or first.error.raised):
             follows = (Weight.RAISED, Weight.SIGNAL) if timed_out else (Weight.RAISED,)
             return [*candidates[:at], *(each for each in candidates[at:] if each.weight not in follows)]
+    return candidates
+
+
+def _without_later_waits(candidates: list[Candidate]) -> list[Candidate]:
+    """Drops the waits that follow a rank's loss of its own worker, since it is the peer that they lost."""
+    for at, first in enumerate(candidates):
+        if first.mode in WAITED:
+            break
+        is_a_ranks = first.error.raised and first.error.rank is not None and not first.error.in_thread
+        if first.weight is Weight.LOST_CHILD and first.mode is FailureMode.CRASH and is_a_ranks:
+            return [*candidates[:at], *(each for each in candidates[at:] if each.mode not in WAITED)]
     return candidates
 
 
