@@ -19,7 +19,8 @@ _FAILED_ACCESS = re.compile(
     r"\b(?:fail(?:ed|ure)|unable|cannot|can't|could not|couldn't|error)(?: to| in| while| when)? "
     r"(?:\w{1,20} )?(?:open|read|writ|load|sav|creat|flush|sync|seek|m?map|decod|identify)"
     r"|\b(?:open|read|write|load|flush|sync|seek|mmap)(?:ing)? (?:failed|error)"
-    r"|truncated|corrupt|unexpected(?:ly)? (?:end|EOF)|file size",
+    r"|(?:file|data|archive) (?:is |was )?truncated|truncated (?:file|read)|corrupt"
+    r"|unexpected(?:ly)? (?:end|EOF)|file size",
     re.IGNORECASE,
 )
 _NAMES_DATA = re.compile(

@@ -31,7 +31,15 @@ _OF_A_NODE_TOO = (
     "nccl.system-error",
     "start.runtime-failed",
 )
-_ONLY_OF_A_NODE = ("image.no-space", "image.node-store", "rdma.", "runtime.", "sandbox.n", "volume.no-driver")
+_ONLY_OF_A_NODE = (
+    "image.no-space",
+    "image.node-store",
+    "kubelet.disk-failed",
+    "rdma.",
+    "runtime.",
+    "sandbox.n",
+    "volume.no-driver",
+)
 _OF_A_MACHINE = (Cause.GPU_DRIVER, Cause.GPU_HARDWARE, Cause.HOST_HARDWARE)
 _A_BUG = re.compile(
     r"\b(?:Key|Index|Name|Type|Value|Attribute|Assertion|Syntax|Indentation|ZeroDivision|NotImplemented"

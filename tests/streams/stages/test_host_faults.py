@@ -27,6 +27,7 @@ NO_TEMPORARY_FOLDER = "FileNotFoundError: [Errno 2] No usable temporary director
 REMOUNTED = "EXT4-fs (nvme1n1): Remounting filesystem read-only"
 FAILED_WRITE = "I/O error, dev sdd, sector 4096 op 0x1:(WRITE) flags 0x0 phys_seg 1 prio class 0"
 DEAD_DISK = "nvme nvme2: Disabling device after reset failure: -19"
+HARD_MOUNT = "nfs: server filer-2 not responding, still trying"
 SOFT_MOUNT = "nfs: server filer-2 not responding, timed out"
 HUNG_TASK = "INFO: task docker:2071 blocked for more than 120 seconds."
 READ_ONLY_CONDITION = ("ReadonlyFilesystem", "FilesystemIsReadOnly", REMOUNTED)
@@ -100,8 +101,9 @@ def test_a_later_pod_cannot_write_for_as_long_as_the_disk_is_read_only(fleet, no
         (SOFT_MOUNT, "cv2.error: error: (-215:Assertion failed) !_src.empty() in function 'cvtColor'", True),
         (SOFT_MOUNT, NO_MODULE, False),
         (FAILED_WRITE, NO_MODULE, False),
-        ("nfs: server filer-2 not responding, still trying", "RuntimeError: Failed to load audio from /data/a.wav", False),
+        (HARD_MOUNT, "RuntimeError: Failed to load audio from /data/a.wav", False),
         ("md/raid1:md0: Disk failure on sdb1, disabling device.", "RuntimeError: Failed to load audio from /a.wav", False),
+        (DEAD_DISK, "ValueError: the prompt was truncated and lost its image tokens", False),
         (DEAD_DISK, "KeyError: 'cannot open file'", False),
         (DEAD_DISK, "RuntimeError: the reward model returned no scores", False),
         (DEAD_DISK, "ValueError: the file /etc/job.yaml names two optimisers", False),
@@ -143,6 +145,27 @@ def test_a_deadlocked_kernel_explains_a_runtime_that_then_hangs(fleet, node, inc
         message=message,
     )
     assert (verdicts(incidents()) == [verdict("host_hardware", pod)]) is is_the_faults
+
+
+@pytest.mark.parametrize(
+    ("lines", "event", "message", "is_the_faults"),
+    [
+        ([REMOUNTED], "FailedMount", "mkdir /var/lib/kubelet/pods/50f6/volumes: read-only file system", True),
+        ([REMOUNTED], "FailedMount", "MountVolume.SetUp failed: mount.nfs: access denied by server", False),
+        ([HARD_MOUNT], "Failed", "Error: context deadline exceeded", True),
+        ([HARD_MOUNT, "nfs: server filer-2 OK"], "Failed", "Error: context deadline exceeded", False),
+    ],
+)
+def test_failed_storage_explains_the_starts_that_need_it(
+    fleet, node, incidents, lines, event, message, is_the_faults
+):
+    for number, line in enumerate(lines):
+        node.logs(line, at=600 + 180 * number)
+    pod = fleet.job("speech", "eval").pending_pod(at="12m")
+    pod.cannot_start(on=node, at="12m", until="30m", reason="ContainerCreating", event=event, message=message)
+    found = incidents()
+    is_joined = verdicts(found) == [verdict("storage", pod)] and found[0].diagnosis.startswith("kernel.")
+    assert is_joined is is_the_faults
 
 
 def test_a_disk_that_takes_minutes_to_die_is_one_incident(node, rank, ranks, incidents):
