@@ -22,7 +22,7 @@ test: $(INSTALLED)
 	$(IN_PARALLEL) --numprocesses $(WORKERS)
 
 test-fast: $(INSTALLED)
-	$(IN_PARALLEL) --numprocesses 2 -m "not (clickhouse or kafka or kubernetes or spark or alertmanager or browser or helm or prometheus or systemd or torch or install or slow)"
+	$(IN_PARALLEL) --numprocesses 2 -m "not (clickhouse or kafka or kubernetes or spark or alertmanager or browser or nginx or helm or prometheus or systemd or torch or install or slow)"
 
 test-clickhouse: $(INSTALLED)
 	$(if $(CLICKHOUSE_TEST_URL),,docker compose --file deploy/compose/compose.yaml up --wait clickhouse)

@@ -1,4 +1,7 @@
-"""Records what a person does: acknowledges or resolves an incident, or silences pages."""
+"""Records what a person does: acknowledges or resolves an incident, or silences pages.
+
+An action may come with a `key`, which is the same each time that one request is sent. It then happens once.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -8,10 +11,10 @@ from msgspec.structs import replace
 
 from gpusleuth.queries.incidents import find_incident, find_survivor
 from gpusleuth.queries.repairs import RepairWarning, repair_warning
-from gpusleuth.queries.silences import silences_in_force
+from gpusleuth.queries.silences import find_silences
 from gpusleuth.replay.ingest import ingest
 from schemas.errors import NotFoundError, UserError
-from schemas.events.actions import Acknowledgement, IncidentAction, Resolution, Silence
+from schemas.events.actions import LONGEST_NOTE, Acknowledgement, IncidentAction, Resolution, Silence
 from schemas.facts import digest
 from schemas.incidents import Incident
 from schemas.matching import Matcher
@@ -19,8 +22,6 @@ from schemas.settings import Settings
 from schemas.topics import LONGEST_SILENCE
 from sinks.clickhouse import existing_store
 from sinks.kafka import Publisher
-
-_LONGEST_TEXT = 2000
 
 
 class StillFailedError(UserError):
@@ -35,37 +36,52 @@ class ResolveResult(NamedTuple):
 
 
 def resolve_incident(
-    settings: Settings, id_prefix: str, cluster: str | None, by: str, note: str, force: bool = False
+    settings: Settings,
+    id_prefix: str,
+    cluster: str | None,
+    by: str,
+    note: str,
+    force: bool = False,
+    key: str = "",
 ) -> ResolveResult:
     """Resolves an incident. While its GPU is known to be failed it needs `force`, as paging then stops."""
-    incident = _open_incident(settings, id_prefix, cluster)
-    warning = repair_warning(incident, datetime.now(UTC))
+    incident = _stored_incident(settings, id_prefix, cluster)
+    resolution = _action(Resolution, incident, by, note, key)
+    if any(each.event == resolution.id for each in incident.evidence):
+        return ResolveResult(incident.id, None)
+    _require_open(incident)
+    warning = repair_warning(incident, resolution.time)
     if warning and warning.is_current and not force:
         raise StillFailedError(f"{incident.id} stays open. {warning.text}")
-    _act(Resolution, settings, incident, by, note)
+    _act(resolution, settings)
     return ResolveResult(incident.id, warning)
 
 
-def acknowledge_incident(settings: Settings, id_prefix: str, cluster: str | None, by: str, note: str) -> str:
+def acknowledge_incident(
+    settings: Settings, id_prefix: str, cluster: str | None, by: str, note: str, key: str = ""
+) -> str:
     """Acknowledges an incident, and returns its whole id."""
-    incident = _open_incident(settings, id_prefix, cluster)
-    _act(Acknowledgement, settings, incident, by, note)
+    incident = _stored_incident(settings, id_prefix, cluster)
+    _require_open(incident)
+    _act(_action(Acknowledgement, incident, by, note, key), settings)
     return incident.id
 
 
-def _open_incident(settings: Settings, id_prefix: str, cluster: str | None) -> Incident:
+def _stored_incident(settings: Settings, id_prefix: str, cluster: str | None) -> Incident:
     with existing_store(settings) as store:
-        incident = find_incident(store, id_prefix, cluster)
+        return find_incident(store, id_prefix, cluster)
+
+
+def _require_open(incident: Incident) -> None:
     if incident.state != "open":
         successor = f" into {incident.merged_into}" if incident.merged_into else ""
         raise UserError(f"{incident.id} is already {incident.state}{successor}.")
-    return incident
 
 
-def _act(kind: type[IncidentAction], settings: Settings, incident: Incident, by: str, note: str) -> None:
+def _action(kind: type[IncidentAction], incident: Incident, by: str, note: str, key: str) -> IncidentAction:
     now = datetime.now(UTC)
-    action = kind(
-        id=digest(incident.cluster, incident.id, kind.__name__, now),
+    return kind(
+        id=digest(incident.cluster, incident.id, kind.__name__, by, key or now),
         cluster=incident.cluster,
         time=now,
         incident=incident.id,
@@ -73,11 +89,20 @@ def _act(kind: type[IncidentAction], settings: Settings, incident: Incident, by:
         by=_storable(by),
         note=_storable(note),
     )
-    ingest([action], settings.model_copy(update={"cluster": incident.cluster}))
+
+
+def _act(action: IncidentAction, settings: Settings) -> None:
+    ingest([action], settings.model_copy(update={"cluster": action.cluster}))
 
 
 def add_silence(
-    settings: Settings, matcher: Matcher, receivers: Sequence[str], ends_at: datetime, by: str, note: str
+    settings: Settings,
+    matcher: Matcher,
+    receivers: Sequence[str],
+    ends_at: datetime,
+    by: str,
+    note: str,
+    key: str = "",
 ) -> Silence:
     now = datetime.now(UTC)
     if not now < ends_at <= now + LONGEST_SILENCE:
@@ -89,8 +114,13 @@ def add_silence(
         with existing_store(settings) as store:
             whole_ids = tuple(find_survivor(store, prefix, None).id for prefix in matcher.incident)
         matcher = replace(matcher, incident=whole_ids)
+    id = digest(matcher, by, key or now, size=4)
+    if key and (earlier := _stored_silence(settings, id)):
+        if earlier.end > now:
+            return earlier
+        id = digest(id, now, size=4)  # It has ended, so this is not a repeat.
     silence = Silence(
-        id=digest(matcher, by, now, size=4),
+        id=id,
         cluster=settings.cluster,
         time=now,
         matcher=matcher,
@@ -103,13 +133,19 @@ def add_silence(
     return silence
 
 
-def lift_silence(settings: Settings, id: str, by: str) -> None:
-    now = datetime.now(UTC)
-    with existing_store(settings) as store:
-        silence = next((each for each in silences_in_force(store) if each.id == id.lower()), None)
-    if silence is None:
+def lift_silence(settings: Settings, id: str, by: str, note: str, key: str = "") -> None:
+    now, by, note = datetime.now(UTC), _storable(by), _storable(note)
+    silence = _stored_silence(settings, id.lower())
+    if key and silence and (silence.lifted_by, silence.lifted_note) == (by, note):
+        return
+    if silence is None or silence.end <= now:
         raise NotFoundError(f"No silence in force has the id {id!r}. `gpusleuth alerts silences` lists them.")
-    _publish(replace(silence, lifted_at=now, lifted_by=_storable(by)), settings)
+    _publish(replace(silence, lifted_at=now, lifted_by=by, lifted_note=note), settings)
+
+
+def _stored_silence(settings: Settings, id: str) -> Silence | None:
+    with existing_store(settings) as store:
+        return next((each for each in find_silences(store) if each.id == id), None)
 
 
 def _publish(silence: Silence, settings: Settings) -> None:
@@ -118,4 +154,6 @@ def _publish(silence: Silence, settings: Settings) -> None:
 
 
 def _storable(text: str) -> str:
-    return text[:_LONGEST_TEXT].encode(errors="replace").decode()
+    if len(text) > LONGEST_NOTE:
+        raise UserError(f"A note or a name may have {LONGEST_NOTE:,} characters, and this has {len(text):,}.")
+    return text.encode(errors="replace").decode()

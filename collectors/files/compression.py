@@ -31,6 +31,10 @@ def decompressed(file: io.BufferedReader, limit: int, on_damage: Callable[[str],
     return io.BufferedReader(_BlockStream(codec(file), limit, on_damage), MIB) if codec else file
 
 
+def is_compressed(content: bytes) -> bool:
+    return content.startswith(tuple(_CODECS))
+
+
 class _BlockStream(io.RawIOBase):
     def __init__(self, blocks: Blocks, limit: int, on_damage: Callable[[str], None]) -> None:
         self._blocks = filter(None, blocks)

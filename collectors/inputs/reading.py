@@ -41,26 +41,33 @@ def read_files(
 
     An archive is read like a folder, and each of its members has a report.
     """
+    with closing(Extractor(hints, on_report)) as extractor:
+        sources = [(each, given) for file, given in files for each in extractor.sources(file, file == given)]
+        yield from read_sources(sources, hints, on_report)
+
+
+def read_sources(
+    sources: list[tuple[Source, Path]], hints: Hints, on_report: Callable[[FileReport], None]
+) -> Iterator[Event | Sample]:
+    """As `read_files`, for files that need no extracting. Each comes with the path that led to it."""
     containers = ContainerLogs(hints.cluster)
     cluster, jobs = ClusterFiles(hints.cluster, containers), JobLogs(hints, containers)
     recorders = DumpFiles()
     spark = SparkFiles()
     kinds = FileKinds(spark, cluster, BillFiles(hints.cluster), jobs, recorders)
     quoted = QuotedKernelLines(hints)
-    with closing(Extractor(hints, on_report)) as extractor:
-        sources = [(each, given) for file, given in files for each in extractor.sources(file, file == given)]
-        for item in _read_all(sources, kinds, cluster, on_report):
-            jobs.note(item)
-            quoted.note(item)
-            recorders.note(item)
-            yield item
-        for item in quoted.with_faults(jobs.events()):
-            recorders.note(item)
-            yield item
-        yield from quoted.with_faults(containers.events())
-        yield from containers.checkpoints()
-        yield from recorders.events()
-        yield from spark.unfinished_stages()
+    for item in _read_all(sources, kinds, cluster, on_report):
+        jobs.note(item)
+        quoted.note(item)
+        recorders.note(item)
+        yield item
+    for item in quoted.with_faults(jobs.events()):
+        recorders.note(item)
+        yield item
+    yield from quoted.with_faults(containers.events())
+    yield from containers.checkpoints()
+    yield from recorders.events()
+    yield from spark.unfinished_stages()
 
 
 def _read_all(

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rich.table import Table
+
 from gpusleuth.cli.output import Format, console, new_table, note, plain, print_listing
 from gpusleuth.views.listings import report_listing
 from gpusleuth.views.notation import figure
@@ -32,12 +34,18 @@ def print_after_table(report: "Report[Any]", form: Format) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[str] = ()) -> None:
-    """Prints cells that are already text, without the empty columns. `right` names those with numbers."""
+    if table := text_table(headings, rows, right):
+        console().print(table)
+
+
+def text_table(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[str]
+) -> Table | None:
+    """Lays out cells that are already text, without the empty columns. `right` names those with numbers."""
     columns = [(heading, cells) for heading, *cells in zip(headings, *rows, strict=True) if any(cells)]
     table = new_table()
     for heading, _ in columns:
         table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
     for row in zip(*(cells for _, cells in columns), strict=True):
         table.add_row(*map(plain, row))
-    if columns:
-        console().print(table)
+    return table if columns else None

@@ -151,6 +151,7 @@ def _split_label(text: str) -> tuple[str, str]:
 @commands.command()
 def unsilence(
     id: Annotated[str, typer.Argument(metavar="ID", help="As `alerts silences` lists it.")],
+    why: Why = "",
     by: Who = None,
     store: options.StoreOption = None,
     kafka: options.KafkaOption = None,
@@ -159,5 +160,5 @@ def unsilence(
     from gpusleuth.actions import lift_silence
     from schemas.settings import load_settings
 
-    lift_silence(load_settings(store=store, kafka=kafka), id, _who(by))
+    lift_silence(load_settings(store=store, kafka=kafka), id, _who(by), why)
     note(f"Lifted {id}.")

@@ -213,12 +213,21 @@ def _about_gpus(events: list[Event], gpus: set[str]) -> list[Event]:
     return [*named, *(each for each in unnamed if (each.subject, getattr(each, "pci", None)) in addresses)]
 
 
+def _liftings(events: list[Event]) -> Iterator[Moment]:
+    """A lifted silence is stored as one event, but two people may have acted, each for a reason."""
+    for each in events:
+        if isinstance(each, Silence) and (time := each.lifted_at):
+            fact = replace(cite(each), event=f"{each.id}-lifted", time=time, message=each.describe_lifting())
+            yield Moment(kind="silence_lifted", fact=fact, until=time)
+
+
 def _moments(events: list[Event], incidents: list[Incident]) -> list[Moment]:
     """Merges events and evidence. An incident's copy outlives the event, and quotes the key line of a log."""
     moments = {
         event.id: Moment(kind=event.kind, fact=cite(event), until=event.until, event=event)
         for event in events
     }
+    moments |= {each.fact.event: each for each in _liftings(events)}
     for incident in incidents:
         for fact in incident.evidence:
             known = moments.get(fact.event) or Moment(kind="evidence", fact=fact, until=fact.time)

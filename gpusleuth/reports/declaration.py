@@ -93,6 +93,7 @@ class Declaration:
         command: The name of the command, if that is not `name`.
         help: The command's help, if that is not `summary`.
         title: The link in the navigation, if that is not `name` with a capital.
+        is_in_navigation: False for a page that only other pages link to.
         order: Its place among the reports in `--help`.
     """
 
@@ -112,6 +113,7 @@ class Declaration:
     order: int = 100
     has_command: bool = True
     has_page: bool = True
+    is_in_navigation: bool = True
 
     def __post_init__(self) -> None:
         if self.for_tenants and NAMESPACE not in self.filters:

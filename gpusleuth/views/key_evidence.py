@@ -27,7 +27,7 @@ def key_evidence(incident: Incident) -> dict[str, list[EvidenceLine]]:
     victims = {pod_subject(pod.namespace, pod.name) for pod in incident.pods if pod.role != "origin"}
     kinds: dict[tuple[bool, bool, str], Evidence] = {}
     for each in incident.evidence:
-        if each.subject not in victims or _is_of_a_log(each):
+        if each.source != "person" and (each.subject not in victims or _is_of_a_log(each)):
             kinds.setdefault((each.subject in victims, _is_a_record(each), each.source), each)
     found: dict[str, list[EvidenceLine]] = {}
     for (is_victim, *_), each in sorted(kinds.items())[:_MOST_QUOTED]:
@@ -43,7 +43,7 @@ def _lines(evidence: Evidence, summary: str) -> list[EvidenceLine]:
         return [EvidenceLine(evidence.message)]
     lines = evidence.raw.splitlines()
     if not _is_of_a_log(evidence):
-        return [EvidenceLine(each) for each in lines[:_MOST_LINES]]
+        return [EvidenceLine(each) for each in lines if each.strip()][:_MOST_LINES]
     quote = evidence.message.partition(": ")[2].removesuffix("…")[:_ENOUGH_TO_MATCH]
     at = max((number for number, line in enumerate(lines) if quote in line), default=len(lines) - 1)
     continuation = (each for each in lines[at + 1 :] if each != lines[at] and _is_quoted(each, summary))

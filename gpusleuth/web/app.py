@@ -1,5 +1,6 @@
 """Builds the FastAPI application from the routes, with the guard in front of them."""
 
+from asyncio import Lock
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,14 +18,21 @@ from gpusleuth.web.api.responses import as_json
 from gpusleuth.web.api.tuning import router as tuning_api
 from gpusleuth.web.guard import Guard
 from gpusleuth.web.metrics import Exposition
-from gpusleuth.web.pages import incidents, login, timelines, tuning
+from gpusleuth.web.pages import incidents, login, timelines, tuning, why
 from gpusleuth.web.refusals import explain_refusals
 from gpusleuth.web.tenant_queries import ViewersQueries
 from schemas.settings import Settings
 from sinks.clickhouse import Store
 
 API_ROUTERS = (incidents_api, tuning_api, report_routes.api_router())
-PAGE_ROUTERS = (incidents.router, timelines.router, tuning.router, report_routes.pages_router(), login.router)
+PAGE_ROUTERS = (
+    incidents.router,
+    timelines.router,
+    tuning.router,
+    why.router,
+    report_routes.pages_router(),
+    login.router,
+)
 
 
 def create_app(settings: Settings, open_store: Callable[[], Store], on_loopback: bool) -> FastAPI:
@@ -34,6 +42,7 @@ def create_app(settings: Settings, open_store: Callable[[], Store], on_loopback:
         open_store,
         Authenticator(settings, open_store),
     )
+    app.state.judging = Lock()  # Logs are read one at a time, so that they cannot take every thread.
     app.add_middleware(GZipMiddleware, compresslevel=5)
     app.add_middleware(
         BaseHTTPMiddleware, dispatch=Guard(app.state.authenticator, settings.web.hosts, on_loopback)

@@ -15,6 +15,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    ValidationInfo,
     WithJsonSchema,
     create_model,
     model_validator,
@@ -22,11 +23,13 @@ from pydantic import (
 
 from gpusleuth.queries import events, incidents
 from gpusleuth.queries.timeline import FORMS
-from gpusleuth.reports.declaration import Declaration, Filter, FilterValues
+from gpusleuth.reports.declaration import UNTIL, Declaration, Filter, FilterValues
 from gpusleuth.reports.report import Scope
 from gpusleuth.views.listings import EVENT_KINDS
 from gpusleuth.views.notation import read_time, zoned
+from gpusleuth.web.mistakes import BEFORE_SINCE
 from schemas.errors import UserError
+from schemas.events.actions import LONGEST_NOTE
 from schemas.events.event import check_time
 from schemas.incidents import Cause, Owner, Retry, Severity, State
 from schemas.matching import Matcher
@@ -83,11 +86,17 @@ _Limit = Annotated[int, Field(ge=1, le=1000)]
 _CURSOR = "From the Link header"
 
 
-def _runs_forwards(asked: T) -> T:
-    since, until = getattr(asked, "since", None), getattr(asked, "until", None)
-    if since and until and until < since:
-        raise ValueError("until: It is before since")
-    return asked
+def _after_since(until: datetime, others: ValidationInfo) -> datetime:
+    if until < (others.data.get("since") or until):
+        raise ValueError(BEFORE_SINCE)
+    return until
+
+
+_Until = Annotated[_Time, AfterValidator(_after_since)]
+
+
+def _with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n")
 
 
 class _Parameters(BaseModel):
@@ -112,11 +121,7 @@ class InCluster(_Parameters):
 
 class Period(InCluster, Form):
     since: _Time | None = None
-    until: _Time | None = None
-
-    @model_validator(mode="after")
-    def _check_period(self) -> Self:
-        return _runs_forwards(self)
+    until: _Until | None = None
 
     @property
     def scope(self) -> Scope:
@@ -158,13 +163,6 @@ class Events(Nodes, Namespaces):
 
 
 class TimelinePage(Period):
-    """The parameters of a timeline's page.
-
-    Unknown ones are ignored, since chats and mail filters add their own to an alert's link.
-    """
-
-    model_config = ConfigDict(extra="ignore")
-
     all: bool = False
 
 
@@ -181,7 +179,7 @@ class Search(Form):
 
 
 class Reply(_Parameters):
-    note: Annotated[str, Field(max_length=2000)] = ""
+    note: Annotated[str, Field(max_length=LONGEST_NOTE), AfterValidator(_with_plain_line_ends)] = ""
 
 
 class Resolving(Reply):
@@ -219,9 +217,8 @@ class NewSilence(Verdicts, Reply):
 
 def filters_of(report: Declaration) -> Any:
     """A FastAPI dependency that reads the filters which a report declares from the URL."""
-    checks: Any = {"_check_period": model_validator(mode="after")(_runs_forwards)}
     fields: Any = {each.name: _field(each) for each in report.filters}
-    model = create_model("ReportFilters", __base__=Form, __validators__=checks, **fields)
+    model = create_model("ReportFilters", __base__=Form, **fields)
 
     async def read(asked: Asked[model]) -> FilterValues:  # type: ignore[valid-type]
         return dict(asked)
@@ -235,7 +232,7 @@ def _field(filter: Filter) -> tuple[Any, Any]:
     texts = Annotated[list[Name], BeforeValidator(_listed), Field(max_length=20)]
     fields: dict[str, tuple[Any, Any]] = {
         "text": (Name | None, None),
-        "time": (_Time | None, None),
+        "time": ((_Until if filter == UNTIL else _Time) | None, None),
         "list": (choices if filter.choices else texts, []),
         "flag": (bool, False),
         "argument": (Name, Field(description=filter.help)),

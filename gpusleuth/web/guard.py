@@ -11,6 +11,8 @@ from starlette.responses import Response
 
 from gpusleuth.queries.tenancy import NOTHING
 from gpusleuth.web.access import Authenticator
+from gpusleuth.web.forms import keep_form
+from gpusleuth.web.pages.why import LARGEST_UPLOAD, TOO_LARGE
 from gpusleuth.web.refusals import OUTAGE, refusal
 from schemas.errors import UserError
 
@@ -62,13 +64,17 @@ class Guard:
             return HTTPStatus.FORBIDDEN, "Another site sent this request, so nothing was changed."
         if "Transfer-Encoding" in headers:
             return HTTPStatus.LENGTH_REQUIRED, "A request with a body needs a Content-Length."
-        if int(headers.get("Content-Length", 0)) > _LARGEST_BODY:
+        size = int(headers.get("Content-Length", 0))
+        if request.scope["path"] == "/why":
+            return (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, TOO_LARGE) if size > LARGEST_UPLOAD else None
+        if size > _LARGEST_BODY:
             return HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A body may have {_LARGEST_BODY:,} bytes at most."
         return None
 
     async def _login_problem(self, request: Request) -> tuple[HTTPStatus, str] | None:
         if request.scope["path"] in ("/login", "/logout"):
             return None
+        await keep_form(request)
         try:
             viewer = await run_in_threadpool(self._authenticator.viewer, request)
         except UserError as error:

@@ -4,10 +4,8 @@ Anybody can send a person a link, so the page that a link leads to repeats no te
 """
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import Any
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -18,7 +16,10 @@ from starlette.responses import JSONResponse, Response
 from gpusleuth.actions import StillFailedError
 from gpusleuth.queries.timeline import SeveralClustersError
 from gpusleuth.web.access import ForbiddenError
+from gpusleuth.web.forms import Unsent, address_of
+from gpusleuth.web.mistakes import described, mistake_of, parameter_of
 from gpusleuth.web.rendering import page
+from gpusleuth.web.typed import Typed
 from schemas.errors import KafkaUnavailableError, NotFoundError, UserError
 from schemas.text import printable
 from sinks.clickhouse import StoreError
@@ -40,22 +41,27 @@ _NO_SUCH_THING = "Nothing is stored under this address. Check the name, or impor
 _UNCLEAR = (
     "This address names several things, or asks for what cannot be shown. The log of `serve` says which."
 )
-_NOT_A_VALUE = "This value is not one that it takes"
-_TIME = "It must be a time in ISO 8601, or an age such as 2h"
-_ONE_WORD = re.compile(r"[a-z]{1,12}")  # Enough for a mistyped parameter, and too little for a message.
-_HINTS = {"since": _TIME, "until": _TIME}
 
 
-def refusal(request: Request, status: HTTPStatus, reason: str, clusters: Sequence[str] = ()) -> Response:
+def refusal(
+    request: Request,
+    status: HTTPStatus,
+    reason: str,
+    clusters: Sequence[str] = (),
+    mistakes: Mapping[str, str] = {},
+) -> Response:
+    """A page that refuses a form shows it again, with `mistakes` beside their fields."""
+    unsent = Unsent.of(request)
     if _wants_json(request):
         response: Response = JSONResponse({"detail": printable(reason)}, status)
     elif status is HTTPStatus.UNAUTHORIZED and request.app.state.settings.web.tokens:
-        wanted = b"?".join(filter(None, (request.scope["raw_path"], request.scope["query_string"])))
-        response = page(
-            request, "login.html", status, then=wanted.decode() if request.method == "GET" else "/"
-        )
+        then = address_of(request) if unsent or request.method == "GET" else "/"
+        response = page(request, "login.html", status, then=then, unsent=unsent and unsent.body)
     else:
-        response = page(request, "refusal.html", status, reason=reason, code=status, clusters=clusters)
+        request.state.typed = Typed(unsent.fields if unsent else request.query_params, dict(mistakes))
+        response = page(
+            request, "refusal.html", status, reason=reason, code=status, clusters=clusters, unsent=unsent
+        )
     response.headers.update(_HEADERS.get(status, {}))
     return response
 
@@ -71,7 +77,7 @@ def explain_refusals(app: FastAPI) -> None:
 
     @app.exception_handler(StillFailedError)
     def _still_failed(request: Request, error: StillFailedError) -> Response:
-        how = 'send {"force": true}' if _wants_json(request) else "reload its page and say so in the form"
+        how = 'send {"force": true}' if _wants_json(request) else "say so below"
         return refusal(request, HTTPStatus.CONFLICT, f"{error} To resolve it anyway, {how}.")
 
     @app.exception_handler(SeveralClustersError)
@@ -87,8 +93,10 @@ def explain_refusals(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     def _invalid(request: Request, error: RequestValidationError) -> Response:
-        faults = map(_fault_unquoted if _came_by_link(request) else _fault, error.errors()[:5])
-        return refusal(request, HTTPStatus.BAD_REQUEST, " ".join(faults))
+        worded = mistake_of if _came_by_link(request) else described
+        mistakes = {parameter_of(each): worded(each) for each in error.errors()[:5]}
+        reason = " ".join(_fault(*each) for each in mistakes.items())
+        return refusal(request, HTTPStatus.BAD_REQUEST, reason, mistakes=mistakes)
 
     @app.exception_handler(HTTPException)
     def _unrouted(request: Request, error: HTTPException) -> Response:
@@ -107,24 +115,5 @@ def _came_by_link(request: Request) -> bool:
     return request.method in ("GET", "HEAD") and not _wants_json(request)
 
 
-def _parameter(error: Mapping[str, Any]) -> str:
-    return next((each for each in error["loc"][1:] if isinstance(each, str)), "")
-
-
-def _fault_unquoted(error: Mapping[str, Any]) -> str:
-    """Describes an invalid parameter without quoting it.
-
-    Our validators' messages would, and pydantic's don't.
-    """
-    if error["type"] == "extra_forbidden" and not _ONE_WORD.fullmatch(_parameter(error)):
-        return "The address has a parameter that this page does not know."
-    if error["type"] == "value_error" and (name := _parameter(error)):
-        return f"{name}: {_HINTS.get(name, _NOT_A_VALUE)}."
-    return _fault(error)
-
-
-def _fault(error: Mapping[str, Any]) -> str:
-    name = _parameter(error)
-    if error["type"] == "extra_forbidden":
-        return f"{name}: There is no such parameter here."
-    return f"{name + ': ' if name else ''}{error['msg'].removeprefix('Value error, ')}."
+def _fault(name: str, what: str) -> str:
+    return f"{name}: {what}" if name else what

@@ -8,13 +8,18 @@ from urllib.parse import quote, urlencode
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse
 
 from gpusleuth.reports import reports_with_pages
+from gpusleuth.views.key_evidence import key_evidence
 from gpusleuth.views.notation import SHORT_ID, clock, duration, figure
-from gpusleuth.views.ranks import named_ranks
+from gpusleuth.views.ranks import described_ranks, named_ranks
+from gpusleuth.views.spark_apps import described_app
+from gpusleuth.web.command_links import with_links
+from gpusleuth.web.forms import once
+from gpusleuth.web.typed import Typed
 from schemas.text import counted, printable
 
 _DONE, _DONE_S = "gpusleuth_done", 30
@@ -24,8 +29,11 @@ _MARKDOWN = re.compile(r"[\\`*_\[\]<>|~!&#@$]|(?<=\w):(?=//)|(?<=www)\.")
 def page(request: Request, template: str, status: int = 200, /, **shown: object) -> HTMLResponse:
     viewer = getattr(request.state, "viewer", None)
     done = request.cookies.get(_DONE)
-    text = _PAGES.get_template(template).render(request=request, viewer=viewer, done=done, **shown)
-    response = HTMLResponse(text, status)
+    typed = getattr(request.state, "typed", None) or Typed(request.query_params)
+    text = _PAGES.get_template(template).render(
+        request=request, viewer=viewer, done=done, typed=typed, **shown
+    )
+    response = HTMLResponse(text, HTTPStatus.BAD_REQUEST if typed.mistakes else status)
     if done:
         response.delete_cookie(_DONE, quote(request.scope["path"]))
     return response
@@ -61,17 +69,15 @@ def path_of(target: str, cluster: str, /, **parameters: object) -> str:
 @pass_context
 def _varied(context: Context, path: str = "", /, **changes: object) -> str:
     """Returns the present URL with some parameters changed. Those that are set to None are left out."""
-    request: Request = context["request"]
-    kept = {name: request.query_params.getlist(name) for name in request.query_params}
-    return url(path or quote(request.scope["path"]), **kept | changes)
+    typed: Typed = context["typed"]
+    kept = typed.for_the_api if path.startswith("/api/") else typed.valid
+    return url(path or quote(context["request"].scope["path"]), **kept | changes)
 
 
-def _prose(text: str) -> Markup:
+@pass_context
+def _prose(context: Context, text: str) -> Markup:
     """Renders one of our own sentences, in which backticks mark commands."""
-    parts = printable(text).split("`")
-    return Markup().join(
-        Markup("<code>%s</code>") % each if at % 2 else escape(each) for at, each in enumerate(parts)
-    )
+    return with_links(printable(text), context["typed"].valid, context["viewer"])
 
 
 def _age(time: datetime) -> str:
@@ -82,6 +88,11 @@ def _age(time: datetime) -> str:
 def _amount(value: object) -> str:
     """Formats a figure without needless decimals."""
     return figure(value).removesuffix(".00") if isinstance(value, float) else figure(value)
+
+
+def _loss(gpu_hours: float) -> str:
+    """Formats a pod's lost GPU-hours, so that a little does not read as none."""
+    return "" if not gpu_hours else "under 0.01" if gpu_hours < 0.005 else figure(float(gpu_hours))
 
 
 def _for_a_page(value: object) -> object:
@@ -103,7 +114,7 @@ def _as_code(text: str) -> Markup:
 def _report_links() -> list[tuple[str, str, bool]]:
     """Lists the path and text of each report's link, and whether tenants get it. Theirs come first."""
     reports = sorted(reports_with_pages(), key=lambda each: (not each.for_tenants, each.link_text))
-    return [(f"/{each.name}", each.link_text, each.for_tenants) for each in reports]
+    return [(f"/{each.name}", each.link_text, each.for_tenants) for each in reports if each.is_in_navigation]
 
 
 def _environment(**options: Any) -> Environment:
@@ -115,6 +126,7 @@ def _environment(**options: Any) -> Environment:
         "url": url,
         "path_of": path_of,
         "varied": _varied,
+        "once": once,
         "counted": counted,
         "REPORT_LINKS": _report_links(),
         "SHORT_ID": SHORT_ID,
@@ -128,7 +140,11 @@ def _environment(**options: Any) -> Environment:
     made.filters |= {"clock": clock, "duration": duration, "figure": figure, "amount": _amount, "age": _age}
     made.filters |= {
         "prose": _prose,
+        "loss": _loss,
         "named_ranks": named_ranks,
+        "described_ranks": described_ranks,
+        "described_app": described_app,
+        "key_evidence": key_evidence,
         "as_code": _as_code,
         "seconds": lambda seconds: timedelta(seconds=seconds),
     }

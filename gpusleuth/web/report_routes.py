@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from gpusleuth.reports import all_reports, reports_with_pages
 from gpusleuth.reports.declaration import Declaration, FilterValues
@@ -14,6 +14,7 @@ from gpusleuth.web.api.responses import as_json, reported
 from gpusleuth.web.filters import filters_of
 from gpusleuth.web.rendering import page
 from gpusleuth.web.tenant_queries import ViewersQueries
+from gpusleuth.web.typed import Pages
 
 
 def api_router() -> Routes:
@@ -23,8 +24,8 @@ def api_router() -> Routes:
     return router
 
 
-def pages_router() -> APIRouter:
-    router = APIRouter()
+def pages_router() -> Pages:
+    router = Pages()
     for report in reports_with_pages():
         router.get(f"/{report.name}")(resolve_name(report.page) if report.page else _table_page(report))
     return router

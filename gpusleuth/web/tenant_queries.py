@@ -28,6 +28,7 @@ from gpusleuth.reports.report import Scope
 from gpusleuth.tuning.stored.report import Tuning, find_tuning
 from gpusleuth.web import filters
 from gpusleuth.web.access import ForbiddenError, Viewer
+from gpusleuth.web.forms import key_of
 from schemas.errors import NotFoundError, UserError
 from schemas.events import Event
 from schemas.events.actions import Silence
@@ -67,6 +68,7 @@ class TenantQueries:
     _open_store: Callable[[], Store]
     settings: Settings
     viewer: Viewer
+    form_key: str
 
     @property
     def whole_store(self) -> Store:
@@ -181,14 +183,20 @@ class TenantQueries:
     def acknowledge(self, id: str, cluster: str | None, reply: filters.Reply) -> Incident:
         incident = self._to_act_on(id, cluster)
         actions.acknowledge_incident(
-            self.settings, incident.id, incident.cluster, self.viewer.name, reply.note
+            self.settings, incident.id, incident.cluster, self.viewer.name, reply.note, self.form_key
         )
         return incident
 
     def resolve(self, id: str, cluster: str | None, reply: filters.Resolving) -> actions.ResolveResult:
         incident = self._to_act_on(id, cluster)
         return actions.resolve_incident(
-            self.settings, incident.id, incident.cluster, self.viewer.name, reply.note, reply.force
+            self.settings,
+            incident.id,
+            incident.cluster,
+            self.viewer.name,
+            reply.note,
+            reply.force,
+            self.form_key,
         )
 
     def silence(self, id: str, cluster: str | None, asked: filters.Silencing) -> Silence:
@@ -199,17 +207,18 @@ class TenantQueries:
             if (shared := getattr(incident, asked.covers)) is None:
                 raise UserError(f"covers: This incident has no {asked.covers}.")
             matcher = structs.replace(matcher, incident=(), **{asked.covers: (shared,)})
-        return actions.add_silence(self.settings, matcher, (), asked.until, self.viewer.name, asked.note)
+        return self._add_silence(matcher, asked.until, asked.note)
 
     def add_silence(self, asked: filters.NewSilence) -> Silence:
         self._require_fleet_operator()
-        return actions.add_silence(
-            self.settings, asked.matcher, (), asked.until, self.viewer.name, asked.note
-        )
+        return self._add_silence(asked.matcher, asked.until, asked.note)
 
-    def lift_silence(self, id: str) -> None:
+    def lift_silence(self, id: str, reply: filters.Reply) -> None:
         self._require_fleet_operator()
-        actions.lift_silence(self.settings, id, self.viewer.name)
+        actions.lift_silence(self.settings, id, self.viewer.name, reply.note, self.form_key)
+
+    def _add_silence(self, matcher: Matcher, until: datetime, note: str) -> Silence:
+        return actions.add_silence(self.settings, matcher, (), until, self.viewer.name, note, self.form_key)
 
     def _whole_incident(self, id: str, cluster: str | None) -> Incident:
         return incidents.find_incident(self._store, id, cluster, self.viewer.sees.namespaces)
@@ -240,7 +249,8 @@ class TenantQueries:
 
 
 def _queries_of(request: Request) -> TenantQueries:
-    return TenantQueries(request.app.state.open_store, request.app.state.settings, request.state.viewer)
+    app = request.app.state
+    return TenantQueries(app.open_store, app.settings, request.state.viewer, key_of(request))
 
 
 ViewersQueries = Annotated[TenantQueries, Depends(_queries_of)]

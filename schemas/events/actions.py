@@ -3,9 +3,11 @@
 from datetime import UTC, datetime
 from typing import ClassVar
 
-from schemas.events.event import Event, Source, first_line
+from schemas.events.event import Event, Source
 from schemas.facts import Time
 from schemas.matching import Matcher
+
+LONGEST_NOTE = 2000
 
 
 class Action(Event, frozen=True, kw_only=True):
@@ -14,9 +16,6 @@ class Action(Event, frozen=True, kw_only=True):
 
     by: str = ""
     note: str = ""
-
-    def _signed(self, deed: str, more: str = "") -> str:
-        return first_line(f"{deed} by {self.by or 'a person'}{more}: {self.note}".removesuffix(": "))
 
 
 class IncidentAction(Action, frozen=True, kw_only=True):
@@ -34,14 +33,14 @@ class Resolution(IncidentAction, frozen=True, kw_only=True, tag="resolution"):
     """A person called an incident over, so that what happens afterwards opens a new one."""
 
     def describe(self) -> str:
-        return self._signed("Resolved")
+        return _signed("Resolved", self.by, self.note)
 
 
 class Acknowledgement(IncidentAction, frozen=True, kw_only=True, tag="acknowledgement"):
     """A person is working on an incident."""
 
     def describe(self) -> str:
-        return self._signed("Acknowledged")
+        return _signed("Acknowledged", self.by, self.note)
 
 
 class Logout(Action, frozen=True, kw_only=True, tag="logout"):
@@ -56,7 +55,7 @@ class Logout(Action, frozen=True, kw_only=True, tag="logout"):
         return False
 
     def describe(self) -> str:
-        return self._signed("Logged out")
+        return _signed("Logged out", self.by, self.note)
 
 
 def login_subject(login: str) -> str:
@@ -66,7 +65,7 @@ def login_subject(login: str) -> str:
 class Silence(Action, frozen=True, kw_only=True, tag="silence"):
     """Until `ends_at`, nobody is paged for what `matcher` covers. With `receivers`, only those are spared.
 
-    It is lifted by sending it again with `lifted_at` and `lifted_by`.
+    It is lifted by sending it again with `lifted_at`, `lifted_by` and `lifted_note`.
     """
 
     topic: ClassVar[str] = "silences"
@@ -76,6 +75,7 @@ class Silence(Action, frozen=True, kw_only=True, tag="silence"):
     ends_at: Time
     lifted_at: Time | None = None
     lifted_by: str = ""
+    lifted_note: str = ""
 
     @property
     def subject(self) -> str:
@@ -95,6 +95,13 @@ class Silence(Action, frozen=True, kw_only=True, tag="silence"):
 
     def describe(self) -> str:
         lifted = f", when {self.lifted_by or 'a person'} lifted it" if self.lifted_at else ""
-        return self._signed(
-            "Silenced", f" until {self.end.astimezone(UTC):%Y-%m-%d %H:%M} UTC{lifted} ({self.matcher})"
-        )
+        terms = f" until {self.end.astimezone(UTC):%Y-%m-%d %H:%M} UTC{lifted} ({self.matcher})"
+        return _signed("Silenced", self.by, self.note, terms)
+
+    def describe_lifting(self) -> str:
+        return _signed("Silence lifted", self.lifted_by, self.lifted_note, f" ({self.matcher})")
+
+
+def _signed(deed: str, by: str, note: str, terms: str = "") -> str:
+    """Says who did what and why, on one line. The note is never cut."""
+    return " ".join(f"{deed} by {by or 'a person'}{terms}: {note.strip()}".removesuffix(": ").split())

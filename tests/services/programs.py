@@ -15,6 +15,7 @@ PROGRAMS = {
     "spark": ("java", "mvn"),
     "alertmanager": ("prometheus-alertmanager",),
     "browser": ("chromium",),
+    "nginx": ("nginx",),
     "helm": ("helm", "docker-compose"),
     "prometheus": ("prometheus", "promtool"),
     "systemd": ("systemd-analyze",),
@@ -29,8 +30,8 @@ _INSTALLED = [str(ROOT / ".services" / each / "bin") for each in ("kubernetes", 
 
 @cache
 def find(program):
-    """The program's path, among those that `.ci/run` installs or else on the PATH."""
-    path = os.pathsep.join([*_INSTALLED, os.environ["PATH"]])
+    """The program's path, among those that `.ci/run` installs or else on the PATH or in /usr/sbin."""
+    path = os.pathsep.join([*_INSTALLED, os.environ["PATH"], "/usr/sbin"])
     return shutil.which(program, path=path) or shutil.which(_OTHER_NAMES.get(program, program), path=path)
 
 

@@ -14,6 +14,9 @@ BILLS = Declaration(
         name: name.capitalize()
         for name in ("resource", "service", "nodes", "status", "amount", "charged", "currency")
     },
+    page="gpusleuth.reports.cost.page:bills_page",
+    title="Bills",
+    is_in_navigation=False,
 )
 _BY = Filter(
     "by",

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import date, timedelta
 from typing import Annotated, NamedTuple
 
 from fastapi import Request, Response
 
-from gpusleuth.reports.cost import REPORT
+from gpusleuth.reports.cost import BILLS, REPORT
 from gpusleuth.reports.cost.cost import Cost, DailyCost, Day, keys_of
+from gpusleuth.reports.cost.grouping import heading_of
+from gpusleuth.reports.cost.totals import totals_of
 from gpusleuth.reports.declaration import FilterValues
 from gpusleuth.web.filters import filters_of
 from gpusleuth.web.rendering import page
@@ -31,11 +34,18 @@ class _Spending(NamedTuple):
 
     @classmethod
     def by_day(cls, rows: Sequence[DailyCost], unit: str) -> dict[str, "_Spending"]:
+        """Has each day from the first that cost anything to the last."""
         days = defaultdict[str, list[Day]](list)
         for row in rows:
             for each in row.days:
                 days[each.day] += [each] * (not unit or row.currency == unit)
-        return {day: cls._sum(days[day], unit) for day in sorted(days)}
+        paid = sorted(date.fromisoformat(day) for day in days if cls._sum(days[day], unit).whole)
+        every_day = (
+            (str(paid[0] + timedelta(days=each)) for each in range((paid[-1] - paid[0]).days + 1))
+            if paid
+            else ()
+        )
+        return {day: cls._sum(days[day], unit) for day in every_day}
 
     @classmethod
     def _sum(cls, amounts: Sequence[Cost | Day], unit: str) -> "_Spending":
@@ -65,10 +75,17 @@ def cost_page(
         request,
         "cost/page.html",
         asked=asked if rows else dict.fromkeys(asked),  # The heading names only what was found.
-        keys=keys or grouped_by,
+        keys={key: heading_of(key).capitalize() for key in keys or grouped_by},
         rows=[(each, _Spending.of([each], each.currency or unit)) for each in rows],
         currencies=currencies,
         totals=[_Spending.of(rows, each) for each in currencies or [""]],
+        total_rows=totals_of(rows) if rows[1:] else [],
         days=_Spending.by_day(rows, unit),
         notes=report.notes,
     )
+
+
+def bills_page(
+    request: Request, queries: ViewersQueries, asked: Annotated[FilterValues, filters_of(BILLS)]
+) -> Response:
+    return page(request, "report.html", declared=BILLS, report=queries.report(BILLS, asked))

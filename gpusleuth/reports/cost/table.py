@@ -1,7 +1,7 @@
 """Prints `cost`, whose first columns are whatever it was grouped by."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.table import Table
 
@@ -9,6 +9,7 @@ from gpusleuth.cli.output import Format, console, new_table, plain
 from gpusleuth.cli.report_view import print_after_table
 from gpusleuth.reports.cost.cost import Cost, keys_of
 from gpusleuth.reports.cost.grouping import heading_of
+from gpusleuth.reports.cost.totals import totals_of
 from gpusleuth.reports.report import Report
 from gpusleuth.views.notation import figure
 
@@ -48,8 +49,10 @@ def _table(rows: Sequence[Cost], keys: Sequence[str], figures: dict[str, str]) -
         table.add_column(plain(heading), justify="right", no_wrap=True)
     for row in rows:
         table.add_row(*(plain(figure(row.value(column))) for column in (*keys, *figures)))
-    for total in _totals(rows, list(figures)) if len(rows) > 1 else ():
-        table.add_row("Total", *[""] * (len(keys) - 1), *map(figure, total), style="bold")
+    for total in totals_of(rows) if len(rows) > 1 else ():
+        table.add_row(
+            "Total", *[""] * (len(keys) - 1), *(figure(total[name]) for name in figures), style="bold"
+        )
     return table
 
 
@@ -68,16 +71,3 @@ def _figures_to_show(rows: Sequence[Cost]) -> dict[str, str]:
     if len(currencies) > 1:
         shown["currency"] = "Currency"
     return shown | {"energy_kwh": "kWh"}
-
-
-def _totals(rows: Sequence[Cost], figures: Sequence[str]) -> Iterator[list[object]]:
-    """Yields a total for each currency. Hours with no price count with the others, if those have only one."""
-    currencies = dict.fromkeys(row.currency for row in rows) if "currency" in figures else [None]
-    for currency in currencies:
-        same = [row for row in rows if "currency" not in figures or row.currency == currency]
-        yield [currency if name == "currency" else _sum(same, name) for name in figures]
-
-
-def _sum(rows: Sequence[Cost], name: str) -> float | None:
-    known: list[float] = [amount for row in rows if (amount := getattr(row, name)) is not None]
-    return sum(known) if known else None

@@ -22,6 +22,8 @@ VENDOR_REPORT = Declaration(
     find="gpusleuth.reports.health.vendor_report:find_vendor_report",
     options=(_GPU, SINCE, UNTIL, CLUSTER),
     printer="gpusleuth.reports.health.table:print_vendor_report",
+    page="gpusleuth.reports.health.page:vendor_page",
+    is_in_navigation=False,
 )
 RATES = Declaration(
     name="health/rates",

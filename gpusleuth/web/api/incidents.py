@@ -83,9 +83,9 @@ def add_silence(queries: ViewersQueries, terms: filters.NewSilence) -> Response:
 
 
 @router.add("/silences/{id}", Taken, "DELETE")
-def unsilence(queries: ViewersQueries, id: str) -> Response:
+def unsilence(queries: ViewersQueries, id: str, asked: Asked[filters.Reply]) -> Response:
     """Ends it now. What it held back, and is still open, pages."""
-    queries.lift_silence(id)
+    queries.lift_silence(id, asked)
     return as_json(Taken(id.lower()))
 
 

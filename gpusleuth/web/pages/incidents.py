@@ -1,21 +1,23 @@
 """The pages that list incidents, silences and search results, and the forms with which an operator acts."""
 
+from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import Form, Request, Response
 from starlette.responses import RedirectResponse
 
 from gpusleuth.queries.incidents import ALL_STATES
 from gpusleuth.queries.search import MOST_OF_A_KIND
-from gpusleuth.queries.silences import silences_in_force
+from gpusleuth.queries.silences import find_silences
 from gpusleuth.web import filters
 from gpusleuth.web.filters import Asked
 from gpusleuth.web.rendering import page, path_of, redirect_after
 from gpusleuth.web.tenant_queries import ViewersQueries
+from gpusleuth.web.typed import Pages
 from schemas.incidents import OWNERS, RETRIES, SEVERITIES, Cause
 
-router = APIRouter()
+router = Pages()
 
 _CHOICES = {"severity": SEVERITIES, "cause": list(Cause), "owner": OWNERS, "retry": RETRIES}
 
@@ -59,7 +61,10 @@ def silence(queries: ViewersQueries, id: str, terms: Annotated[filters.Silencing
 
 @router.get("/silences")
 def silences(request: Request, queries: ViewersQueries) -> Response:
-    return page(request, "silences.html", silences=silences_in_force(queries.whole_store), choices=_CHOICES)
+    stored, now = find_silences(queries.whole_store), datetime.now(UTC)
+    in_force = [each for each in stored if each.end > now]
+    ended = sorted((each for each in stored if each.end <= now), key=lambda each: each.end, reverse=True)
+    return page(request, "silences.html", in_force=in_force, ended=ended, choices=_CHOICES)
 
 
 @router.post("/silences")
@@ -69,6 +74,6 @@ def add_silence(queries: ViewersQueries, terms: Annotated[filters.NewSilence, Fo
 
 
 @router.post("/silences/{id}/lift")
-def lift(queries: ViewersQueries, id: str) -> Response:
-    queries.lift_silence(id)
+def lift(queries: ViewersQueries, id: str, reply: Annotated[filters.Reply, Form()]) -> Response:
+    queries.lift_silence(id, reply)
     return redirect_after("lifted", "/silences")

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from gpusleuth.queries.curves import Watched
 from gpusleuth.queries.repairs import repair_warning
-from gpusleuth.queries.timeline import Timeline
+from gpusleuth.queries.timeline import Moment, Timeline
 from gpusleuth.reports.incident_cost import has_a_cost
 from gpusleuth.views.timeline_sections import TimelineSection, is_response, one_screen
 from gpusleuth.web import filters
@@ -17,12 +17,13 @@ from gpusleuth.web.filters import Asked
 from gpusleuth.web.lanes import in_order_of_failure, lay_out
 from gpusleuth.web.rendering import markdown, page
 from gpusleuth.web.tenant_queries import TenantQueries, ViewersQueries
+from gpusleuth.web.typed import Pages
 from schemas.events.event import NodeFact
 from schemas.events.pods import PodScheduled
 from schemas.facts import node_subject
-from schemas.incidents import Cause, Incident
+from schemas.incidents import SEVERITIES, Cause, Incident
 
-router = APIRouter()
+router = Pages()
 
 _BEFORE, _AFTER = timedelta(minutes=20), timedelta(minutes=5)
 _LONGEST_UNASKED = timedelta(days=1)
@@ -35,7 +36,7 @@ def incident_page(
     request: Request, queries: ViewersQueries, id: str, asked: Asked[filters.TimelinePage]
 ) -> Response:
     timeline = queries.incident_timeline(id, asked.cluster)
-    incident = _latest(timeline) or timeline.incidents[0]
+    incident = _leading(timeline) or timeline.incidents[0]
     axis = _around(incident, timeline, asked)
     return _timeline_page(request, queries, "", timeline, incident, axis, _watched_in(incident), asked.all)
 
@@ -45,6 +46,14 @@ def verdict(request: Request, queries: ViewersQueries, id: str) -> Response:
     """Renders only the verdict, which the page fetches again to stay current."""
     incident = queries.incident(id, None)
     return page(request, "verdict.html", incident=incident, target="", **_verdict_context(queries, incident))
+
+
+@router.get("/incidents/{id}/history")
+def history(request: Request, queries: ViewersQueries, id: str) -> Response:
+    """Renders only the history, which the page fetches again after an action."""
+    timeline = queries.incident_timeline(id, None)
+    incident = _leading(timeline) or timeline.incidents[0]
+    return page(request, "history.html", incident=incident, history=_history(timeline))
 
 
 @router.get("/incidents/{id}/cost")
@@ -57,11 +66,12 @@ def cost(request: Request, queries: ViewersQueries, id: str) -> Response:
 @router.get("/incidents/{id}/postmortem.md")
 def postmortem(queries: ViewersQueries, id: str) -> Response:
     timeline = queries.incident_timeline(id, None)
-    incident = _latest(timeline) or timeline.incidents[0]
+    incident = _leading(timeline) or timeline.incidents[0]
     text = markdown(
         "postmortem.md",
         **_events_context(timeline, incident, everything=False),
-        losses=queries.cost_of(incident),
+        losses=queries.cost_of(incident) if has_a_cost(incident) else {},
+        silences=queries.silences_of(incident),
     )
     saved_as = {"Content-Disposition": f'attachment; filename="incident-{id.lower()}.md"'}
     return Response(text, headers=saved_as, media_type="text/markdown")
@@ -80,11 +90,11 @@ def subject(
     if target.startswith("node/"):  # It is found whatever follows the first dot, so that is not incident.
         stored = (each.event.node for each in timeline.moments if isinstance(each.event, NodeFact))
         target = next((f"node/{each}" for each in stored if each == name), node_subject(name))
-    latest = _latest(timeline)
-    has_moved_on = latest and latest.state != "open" and target.startswith(("node/", "gpu/"))
-    axis = _around(latest, timeline, asked) if latest and not has_moved_on else _over(timeline, asked)
+    leading = _leading(timeline)
+    has_moved_on = leading and leading.state != "open" and target.startswith(("node/", "gpu/"))
+    axis = _around(leading, timeline, asked) if leading and not has_moved_on else _over(timeline, asked)
     return _timeline_page(
-        request, queries, target, timeline, latest, axis, _watched_of(target, timeline, latest), asked.all
+        request, queries, target, timeline, leading, axis, _watched_of(target, timeline, leading), asked.all
     )
 
 
@@ -107,7 +117,7 @@ def _timeline_page(
         axis=axis,
         lanes=lay_out(timeline, incident, axis),
         charts=charts_of(queries.curves(watched, axis.since, axis.until) if watched.nodes else {}),
-        has_a_cost=bool(incident and has_a_cost(incident)),
+        others=_by_urgency(timeline)[1:],
         **_verdict_context(queries, incident) if incident else {},
     )
 
@@ -131,12 +141,27 @@ def _events_context(timeline: Timeline, incident: Incident | None, everything: b
         "pods": in_order_of_failure(incident.pods) if incident else [],
         "sections": sections,
         "events": len(events),
-        "responses": [each for each in timeline.moments if is_response(each)],
+        "events_shown": sum(len(each.moments) for each in sections),
+        "history": _history(timeline),
+        "has_a_cost": bool(incident and has_a_cost(incident)),
     }
 
 
-def _latest(timeline: Timeline) -> Incident | None:
-    return next((each for each in timeline.incidents if each.state != "merged"), None)
+def _history(timeline: Timeline) -> list[Moment]:
+    """Lists the pages and all that people did, including a resolution, which is evidence too."""
+    return [each for each in timeline.moments if is_response(each) or each.fact.source == "person"]
+
+
+def _by_urgency(timeline: Timeline) -> list[Incident]:
+    """Orders the incidents: the open ones by severity, and then the others. Equals stay newest first."""
+    shown = (each for each in timeline.incidents if each.state != "merged")
+    return sorted(
+        shown, key=lambda each: SEVERITIES.index(each.severity) if each.state == "open" else len(SEVERITIES)
+    )
+
+
+def _leading(timeline: Timeline) -> Incident | None:
+    return next(iter(_by_urgency(timeline)), None)
 
 
 def _around(incident: Incident, timeline: Timeline, asked: filters.Period) -> Axis:
@@ -168,7 +193,7 @@ def _watched_in(incident: Incident) -> Watched:
     return Watched(incident.cluster, nodes, incident.gpus, [f"{pod.namespace}/{pod.name}" for pod in first])
 
 
-def _watched_of(target: str, timeline: Timeline, latest: Incident | None) -> Watched:
+def _watched_of(target: str, timeline: Timeline, leading: Incident | None) -> Watched:
     kind, _, name = target.partition("/")
     events = [each.event for each in timeline.moments]
     if kind == "node":
@@ -179,7 +204,7 @@ def _watched_of(target: str, timeline: Timeline, latest: Incident | None) -> Wat
         )
     affected = [
         (f"{pod.namespace}/{pod.name}", pod.node)
-        for pod in in_order_of_failure(latest.pods if latest else ())
+        for pod in in_order_of_failure(leading.pods if leading else ())
     ]
     placed = [
         (f"{each.namespace}/{each.pod}", each.node)

@@ -1,14 +1,15 @@
 """The page of what cost a Spark application time."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from gpusleuth.views.tuning import STAGE_HEADINGS, STAGE_NUMBERS, gpu_remarks, stage_cells, stages_to_show
 from gpusleuth.web import filters
 from gpusleuth.web.filters import Asked
 from gpusleuth.web.rendering import page
 from gpusleuth.web.tenant_queries import ViewersQueries
+from gpusleuth.web.typed import Pages
 
-router = APIRouter()
+router = Pages()
 
 
 @router.get("/tune")

@@ -7,10 +7,11 @@ async function fill(element) {
   const answer = await fetch(element.dataset.from);
   if (!answer.ok) throw new Error(answer.statusText);
   const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").getElementById(element.id);
-  if (isInUse(element) || fresh.innerHTML === element.innerHTML) return;
+  if (isInUse(element) || fresh.textContent === element.textContent) return;
   const focused = element.contains(document.activeElement) && document.activeElement.textContent;
   element.className = fresh.className;
   element.replaceChildren(...fresh.childNodes);
+  dispatchEvent(new Event("filled"));
   [...element.querySelectorAll("a, button, summary")].find((each) => each.textContent === focused)?.focus({ preventScroll: true });
 }
 
@@ -34,7 +35,7 @@ for (const element of document.querySelectorAll("[data-from]")) {
 }
 
 addEventListener("keydown", (event) => {
-  if (event.key === "/" && !event.target.matches("input, select")) {
+  if (event.key === "/" && !event.target.matches("input, select, textarea")) {
     event.preventDefault();
     document.querySelector("[type=search]")?.focus();
   }

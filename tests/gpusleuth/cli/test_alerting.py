@@ -65,7 +65,7 @@ def test_acks_silences_and_resolutions_are_in_the_timeline_with_who_and_why(run,
     assert paged() == {"platform": False, "vision": False}
     assert run("incidents", "--format", "json").rows[0]["acknowledged_by"] == "on-call"
 
-    run("unsilence", silence, "--by", "lead")
+    run("unsilence", silence, "--by", "lead", "--note", "card is back")
     assert paged()["platform"]
     assert [each["note"] for each in run("alerts", "silences", "--format", "json").rows] == [
         "about another node"
@@ -76,6 +76,7 @@ def test_acks_silences_and_resolutions_are_in_the_timeline_with_who_and_why(run,
         assert "Acknowledged by on-call: [bold]looking" in timeline
         assert "Resolved by lead: replaced" in timeline
         assert "by on-call until" in timeline
+        assert ("Silence lifted by lead" in timeline, "card is back" in timeline) == (True, True)
         assert ("RMA filed" in timeline, "about another node" in timeline) == (True, False)
     assert "already resolved" in run("ack", id).err
 

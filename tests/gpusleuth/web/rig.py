@@ -28,11 +28,9 @@ TOKENS = [{"name": name, "token": token(name), **grant} for name, grant in GRANT
 
 
 @contextmanager
-def serving(store, **web):
-    settings, stop = (
-        Settings.model_construct(store=str(store), web=Settings(web={"port": 0} | web).web),
-        Event(),
-    )
+def serving(store, settings=None, **web):
+    own = {"store": str(store), "web": Settings(web={"port": 0} | web).web}
+    settings, stop = (settings or Settings.model_construct()).model_copy(update=own), Event()
     with open_site(settings) as site:
         thread = Thread(target=site.serve_until, args=(stop,))
         thread.start()
@@ -59,6 +57,16 @@ def links(response):
         html.unescape(each).partition("#")[0]
         for each in re.findall(r'(?:href|data-from)="(/[^"]*)"', response.text)
     ]
+
+
+def form_of(response, ending):
+    """The address to which the page's first form of this kind is sent."""
+    return html.unescape(re.search(rf'<form[^>]* action="([^"]*/{ending}\?[^"]*)"', response.text)[1])
+
+
+def words(response):
+    """The text of a page, as a person reads it."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
 
 
 def crawl(asker, *starts, of_a_kind):

@@ -20,7 +20,9 @@ ROUTES = [
     ),
     *(("GET", path) for path in ("/metrics", "/api/v1/openapi.json", "/no/such/page")),
 ]
-CHANGES = [(method, path) for method, path in ROUTES if method != "GET" and path not in OPEN_TO_ALL]
+CHANGES = [
+    (method, path) for method, path in ROUTES if method != "GET" and path not in (*OPEN_TO_ALL, "/why")
+]
 
 
 def ask(asker, method, path, id="0", **headers):

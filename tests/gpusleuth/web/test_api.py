@@ -74,11 +74,10 @@ def test_the_links_lead_through_every_object_once(viewer, path, limit):
     ("path", "named"),
     [
         ("incidents?cause=gremlins", "cause: Input should be 'gpu_hardware'"),
-        ("incidents?since=yesterday", "since: 'yesterday' is neither"),
+        ("incidents?since=soon", "since: 'soon' is neither"),
         ("incidents?since=1h&until=2h", "until: It is before since"),
         ("incidents?limit=0", "limit: "),
         ("incidents?after=1", "after: this is not from a link"),
-        ("incidents?namspace=vision", "namspace: There is no such parameter"),
         ("cost?by=colour", "by: Rows cannot be grouped by 'colour'"),
         ("capacity?by=colour", "by: 'colour' is not one of"),
     ],
@@ -87,7 +86,7 @@ def test_a_bad_filter_is_named(viewer, path, named):
     for_a_program, for_a_person = viewer.get(f"/api/v1/{path}"), viewer.get(f"/{path}")
     assert (for_a_program.status_code, for_a_person.status_code) == (400, 400)
     assert for_a_program.json()["detail"].startswith(named)
-    assert f"<p>{named.partition(' ')[0]} " in for_a_person.text
+    assert f"<b>{named.partition(':')[0]}</b> is left out" in for_a_person.text
 
 
 def test_search_takes_whatever_somebody_has(viewer):

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from benchmarks.rig import free_ports, until
+from benchmarks.rig import ROOT, free_ports, until
 from gpusleuth.actions import resolve_incident
 from schemas.settings import load_settings
 from tests.gpusleuth.roles.standalone import log_xid_79
@@ -19,6 +19,8 @@ from tests.sinks.alerts import servers
 pytestmark = pytest.mark.browser
 
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync")
+TOO_WIDE = """[...document.querySelectorAll("html, nav, .table")]
+    .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.ariaLabel)"""
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +85,16 @@ def test_from_an_alerts_link_to_the_evidence_a_deleted_pod_and_the_cost(
         expect(page.get_by_role("heading", level=1)).to_contain_text("fell off the bus (Xid 79)")
         expect(page.locator("#evidence pre")).to_contain_text("NVRM: Xid (PCI:0000:3b:00): 79")
 
+        page.get_by_text("Acknowledge…").press("Enter")
+        page.keyboard.press("Tab")
+        page.keyboard.type("Riser 2/3")
+        page.context.clear_cookies()  # The login expires.
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        page.get_by_label("Token").fill(token("operator"))
+        page.keyboard.press("Enter")
         page.get_by_role("button", name="Acknowledge").press("Enter")
+        expect(page.locator("#history")).to_contain_text("Acknowledged by operator: Riser 2/3")
         expect(page.get_by_label("Verdict")).to_contain_text("Acknowledged by operator")
         expect(page.get_by_text("Told webhook (opened)").last).to_be_visible()
 
@@ -124,9 +135,41 @@ def test_hostile_names_labels_and_logs_show_as_text_and_fit_a_phone(open_page, s
         page.goto(path)
         assert MARKUP in page.locator("main").inner_text(), path
         assert page.locator("main img, main script").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        assert page.evaluate(TOO_WIDE) == [], path
     page.goto(f"/search?q={hostile}x")
     assert page.locator("[type=search]").input_value() == f"{MARKUP}x"
+
+
+def test_the_reports_fit_a_phone_with_a_heading_for_each_value(open_page, site):
+    page = open_page(**as_operator(site), viewport={"width": 390, "height": 740})
+    for path in ("/goodput", "/idle", "/fleet", "/sharing", "/health/nodes?all=true", "/capacity"):
+        page.goto(path)
+        assert page.evaluate(TOO_WIDE) == [], path
+    assert page.locator(".stacked [data-label='Advertised devices']").first.inner_text().isdigit()
+
+
+def test_a_note_that_a_proxy_dropped_is_there_after_its_login(open_page, expect, site):
+    page = open_page(**as_operator(site))
+    page.route("**/silences?once=*", lambda route: route.fulfill(body="The proxy's login"))
+    page.goto("/silences")
+    page.get_by_text("New silence").click()
+    page.get_by_label("Why").fill("Firmware")
+    page.get_by_role("button", name="Silence").click()
+    expect(page.get_by_text("The proxy's login")).to_be_visible()
+    page.goto("/silences")
+    expect(page.get_by_label("Why")).to_be_focused()
+    expect(page.get_by_label("Why")).to_have_value("Firmware")
+
+
+def test_a_dropped_log_gets_its_verdict(open_page, expect, site):
+    page = open_page(**as_operator(site))
+    page.goto("/why")
+    dragged = page.evaluate_handle(
+        "(log) => { const made = new DataTransfer(); made.items.add(new File([log], 'a.log')); return made; }",
+        (ROOT / "docs/examples/train.log").read_text(),
+    )
+    page.get_by_label("Paste the job's log").dispatch_event("drop", {"dataTransfer": dragged})
+    expect(page.get_by_label("Verdict")).to_contain_text("shm.too-small")
 
 
 def test_the_list_keeps_its_filters_in_the_url_and_itself_current(open_page, expect, site, served, operator):
@@ -146,7 +189,7 @@ def test_the_list_keeps_its_filters_in_the_url_and_itself_current(open_page, exp
 
 
 def test_dragging_across_a_reading_zooms_every_lane(open_page, expect, site, operator):
-    page = open_page(**as_operator(site), viewport={"width": 1280, "height": 1000})
+    page = open_page(**as_operator(site), viewport={"width": 1280, "height": 1400})
     page.goto(f"/incidents/{incident_of(operator, 'gpu_hardware')['id']}")
     chart, lane = (page.locator(each).first.bounding_box() for each in (".u-over", ".lane > svg"))
     assert (chart["x"], chart["width"]) == pytest.approx((lane["x"], lane["width"]), abs=1)

@@ -39,6 +39,7 @@ LURE = "call 555-0100 now"
             "/fleet?cluster=%s",
             "/fleet?node=x&cluster=%s",
             "/sharing?node=%s",
+            "/health/dossier?gpu=%s",
             "/node/gpu-1?cluster=%s",
         ),
     ],
@@ -50,7 +51,7 @@ def test_a_page_shows_it_only_in_a_forms_fields(operator, path):
 
 
 def test_a_wrong_parameter_is_still_named(operator):
-    assert "since: It must be a time" in operator.get(f"/incidents?since={LURE}").text
+    assert "Write a time such as" in operator.get(f"/incidents?since={LURE}").text
     assert LURE in operator.get(f"/api/v1/incidents?since={LURE}").json()["detail"]
 
 

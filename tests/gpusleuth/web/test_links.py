@@ -3,9 +3,13 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
-from tests.examples import incident, xid
-from tests.gpusleuth.web.rig import client, serving
+from streams.stages.common.evidence import cite
+from tests.examples import at, incident, xid
+from tests.gpusleuth.reports.cards import Scenario
+from tests.gpusleuth.web.rig import client, links, serving, words
+from tests.history import keep, samples
 
 
 @pytest.fixture
@@ -36,3 +40,47 @@ def test_a_name_in_two_clusters_offers_both(store, asker):
     choices = re.findall(r'href="(/node/[^"]*)"', asker.get("/node/gpu-7").text)
     assert choices == ["/node/gpu-7?cluster=east", "/node/gpu-7?cluster=west"]
     assert "Xid 79" in asker.get(choices[1]).text
+
+
+def test_a_nodes_page_leads_with_its_open_incidents_the_gravest_first(store, asker):
+    kinds = {
+        "aa": ("warning", "open"),
+        "bb": ("critical", "open"),
+        "cc": ("info", "open"),
+        "dd": ("critical", "resolved"),
+    }
+    store.add_events([xid()])
+    store.add_incidents(
+        [
+            incident(
+                id, severity=severity, state=state, node="gpu-7", summary=f"About {id}", started_at=at(minute)
+            )
+            for minute, (id, (severity, state)) in enumerate(kinds.items())
+        ]
+    )
+    assert re.findall(r"About (\w+)", asker.get("/node/gpu-7").text) == ["bb", "aa", "cc", "bb", "dd"]
+
+
+def test_drilling_down_in_the_cost_keeps_the_cluster(store, asker):
+    for cluster in ("east", "west"):
+        keep(
+            store,
+            [replace(each, cluster=cluster) for each in samples(cluster, 0, 10, "ml/a")],
+            rolls_up=False,
+        )
+    store.roll_up()
+    assert "/cost?by=workload&cluster=west&namespace=ml" in links(asker.get("/cost?by=cluster,namespace"))
+
+
+def test_the_postmortem_marks_the_times_that_are_approximate(store, asker):
+    store.add_incidents(
+        [incident("aa", approximate=True, evidence=(cite(xid(approximate=True, raw="NVRM")),))]
+    )
+    text = asker.get("/incidents/aa/postmortem.md").text
+    assert set(re.findall(r"(.)\d{4}-\d\d-\d\d ", text)) == {"~"}
+
+
+def test_a_cards_evidence_has_its_counters(store, asker):
+    (cards := Scenario("default")).reads("a", 0, 1, rows_remapped_uncorrectable=8)
+    keep(store, cards.items(), rolls_up=False)
+    assert "rows_remapped_uncorrectable 8 0 512, or the" in words(asker.get("/health/dossier?gpu=GPU-a"))

@@ -8,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests import history
-from tests.gpusleuth.web.rig import crawl, incident_of
+from tests.gpusleuth.web.rig import crawl, incident_of, links, words
 from tests.gpusleuth.web.scenario import MARKUP
 
 
@@ -24,6 +24,8 @@ def test_every_link_leads_somewhere(operator):
         "/health/nodes",
         "/sharing",
         "/silences",
+        "/why",
+        "/cost/bills",
     } <= answers.keys()
     assert all("default-src 'none'" in each.headers["Content-Security-Policy"] for each in answers.values())
 
@@ -96,6 +98,46 @@ def test_an_idle_holders_incident_has_the_cost_of_its_waste(viewer):
     [holder] = viewer.get("/api/v1/idle?namespace=vision&state=idle").json()
     incident = incident_of(viewer, "idle_gpu", namespace="vision")
     assert f"{holder['cost']:.2f} USD" in viewer.get(f"/incidents/{incident['id']}/cost").text
+
+
+def test_the_postmortem_of_a_spark_incident_says_what_its_page_says(viewer):
+    path = f"/incidents/{incident_of(viewer, 'host_oom', node='gpu-4')['id']}"
+    page, text = words(viewer.get(path)), viewer.get(f"{path}/postmortem.md").text.replace("\\", "")
+    assert re.search(r"1 executor lost, \d+ tasks? failed in stage 0", page)[0] in text
+    assert re.search(r"Show all (\d+ events)", page)[1] in re.search("This leaves out .*", text)[0]
+    assert " 0.00 " not in text
+
+
+def test_the_verdict_has_the_lines_that_prove_it(viewer):
+    verdict = words(viewer.get(f"/incidents/{incident_of(viewer, 'gpu_hardware')['id']}/verdict"))
+    assert re.search(
+        r"xid.fell-off-bus .*platform team .*another node .*NVRM: Xid .*: 79.*CUDA error", verdict
+    )
+
+
+def test_a_marked_cards_page_leads_to_what_the_command_prints_for_its_vendor(
+    viewer, served, run, monkeypatch
+):
+    [gpu] = incident_of(viewer, "gpu_hardware")["gpus"]
+    evidence = f"/health/dossier?gpu={gpu}"
+    assert [evidence in links(viewer.get(each)) for each in ("/fleet", f"/gpu/{gpu}")] == [True, True]
+    assert re.search("Next step: drain .* NVRM: Xid", words(viewer.get(evidence)))
+    monkeypatch.setenv("COLUMNS", "120")
+    assert viewer.get(f"{evidence}&download=true").text == run("health", gpu).out
+
+
+def test_each_column_of_the_cost_has_its_total_and_there_is_a_view_by_team(viewer):
+    [by_team] = (each for each in links(viewer.get("/cost")) if "label:team" in each)
+    rows = viewer.get(f"/api/v1{by_team}").json()
+    footer = viewer.get(by_team).text.partition("<tfoot>")[2]
+    sums = [sum(row[name] or 0 for row in rows) for name in ("gpu_hours", "cost", "idle_cost", "lost_cost")]
+    assert list(map(float, re.findall(r'"number">([\d.]+)', footer)))[:4] == pytest.approx(sums, abs=0.006)
+
+
+def test_capacity_has_what_is_advertised_and_requested(viewer):
+    row = viewer.get("/api/v1/capacity").json()[0]
+    assert "Advertised devices Requested devices" in (said := words(viewer.get("/capacity")))
+    assert " ".join(f"{row[name]:g}" for name in ("gpus", "advertised", "requested", "allocated")) in said
 
 
 def test_hostile_text_in_the_postmortem_stays_text(viewer):
