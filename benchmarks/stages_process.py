@@ -4,6 +4,7 @@ Each line of its input is a request, and each line of its output an answer. It i
 `benchmarks`, and knows where version 0.1.0 had its modules, since the figures are compared with that.
 """
 
+import gc
 import sys
 import time
 from collections import defaultdict
@@ -97,6 +98,8 @@ def _answer(fields: dict[str, object]) -> None:
 
 
 def main(as_a_worker: bool) -> None:
+    if not as_a_worker:
+        gc.disable()  # Nothing is timed, and the stages make no cycles.
     is_first_version = (Path(streams.__path__[0]) / "in_process.py").exists()
     stages = (FirstVersion if is_first_version else Today)(as_a_worker)
     _answer({"kinds": [each.__struct_config__.tag for each in get_args(AnyEvent)]})

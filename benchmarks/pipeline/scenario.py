@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -95,8 +96,13 @@ class Scenario:
         start = self._now - timedelta(seconds=size.history + size.backlog)
         self._fleet = Fleet(0, start, distributed=not size.plain)
         self._second, self._verdicts = size.history, Verdicts()
-        for events in self._fleet.grow(size.nodes, size.history):
-            self._verdicts = revised(self._verdicts, stages.add(events, self._now))
+        groups = self._fleet.grow(size.nodes, size.history)
+        with ThreadPoolExecutor(1) as pool:
+            events = next(groups)
+            while events:  # The next group is simulated while the stages work.
+                found = pool.submit(stages.add, events, self._now)
+                events = next(groups, [])
+                self._verdicts = revised(self._verdicts, found.result())
         stages.save(snapshot)
         self.backlog = self._play(size.backlog)
         self._fleet.begin_sampling(self._second)
