@@ -6,8 +6,9 @@ import msgspec
 import pytest
 
 from benchmarks.rig import until
-from schemas.topics import Layout, Topic
+from schemas.topics import WORKERS, Layout, Topic
 from schemas.wire import MAX_RECORD_BYTES, pack, unpack_events, unpack_incidents
+from sinks.kafka.groups import Group
 from streams.runners.kafka.changelog import BEGINNING
 from tests.services.topics import DOOMED, is_correlated, produce, records
 from tests.streams.runners import toy
@@ -101,6 +102,15 @@ def test_an_output_that_left_is_taken_back_though_the_replay_never_repeats_it(se
     publish(settings, [event("a", "pardon")])
     start(*toy.COMMAND)
     until(lambda: is_correlated(settings) and pods(settings) == {"fire": {"b"}})
+
+
+def test_a_conclusion_that_was_still_waiting_reaches_the_next_worker(settings, start):
+    first, group = start(*toy.COMMAND, TOY_WAITING="1"), Group(Layout(settings), WORKERS)
+    publish(settings, [event("a", "fire")])
+    until(lambda: group.lag([Topic.POD_EVENTS]) == 0)
+    assert (first.stop(), pods(settings)) == (0, {})
+    start(*toy.COMMAND)
+    until(lambda: pods(settings) == {"fire": {"a"}})
 
 
 def test_old_facts_leave_the_changelog_and_retract_nothing(settings, start):

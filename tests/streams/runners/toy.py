@@ -23,7 +23,7 @@ from sinks.kafka.fencing import state_writer
 from streams.engine.conclusions import Impact
 from streams.engine.stage import Findings
 from streams.runners import kafka
-from streams.runners.kafka import batcher
+from streams.runners.kafka import batcher, waiting
 from streams.runners.kafka.faust_internals import Consumer
 from streams.runners.kafka.outbox import Outbox
 from streams.runners.kafka.shard import Shard
@@ -149,5 +149,8 @@ if __name__ == "__main__":
         _be_killed(moment)
     if os.environ.get("TOY_FROZEN"):
         _freeze()
+    if os.environ.get("TOY_WAITING"):  # Every conclusion waits for good.
+        waiting.BUSY_FACTS, waiting.ROUTINE_WAIT_S = 0, 3600
+        waiting.is_routine = lambda fact: isinstance(fact, Impact)
     batcher._MOST_BYTES = 20_000  # so that a small backlog takes many batches
     kafka.run(load_settings(), {"pod": pod_stage, "incident": incident_stage}, state_writer)
