@@ -12,7 +12,7 @@ from streams.stages.pipeline import is_routine
 # Longer than a pod takes from its predecessor's end to its own start.
 ROUTINE_WAIT_S = 5
 # A worker is busy if it took this many facts within that time, and has a backlog if so many keys are due.
-BUSY_FACTS = 2000
+BUSY_FACTS = 250
 BACKLOG_KEYS = 500
 
 Batch = dict[Key, list[Revision]]
