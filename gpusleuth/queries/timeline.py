@@ -218,7 +218,7 @@ def _liftings(events: list[Event]) -> Iterator[Moment]:
     for each in events:
         if isinstance(each, Silence) and (time := each.lifted_at):
             fact = replace(cite(each), event=f"{each.id}-lifted", time=time, message=each.describe_lifting())
-            yield Moment(kind="silence_lifted", fact=fact, until=time)
+            yield Moment(kind="silence_lifted", fact=fact, until=time, event=each)
 
 
 def _moments(events: list[Event], incidents: list[Incident]) -> list[Moment]:

@@ -95,8 +95,9 @@ def _after_since(until: datetime, others: ValidationInfo) -> datetime:
 _Until = Annotated[_Time, AfterValidator(_after_since)]
 
 
-def _with_plain_line_ends(text: str) -> str:
-    return text.replace("\r\n", "\n")
+def _with_plain_line_ends(given: object) -> object:
+    """A form sends two characters for each line end, which count as one."""
+    return given.replace("\r\n", "\n") if isinstance(given, str) else given
 
 
 class _Parameters(BaseModel):
@@ -179,7 +180,7 @@ class Search(Form):
 
 
 class Reply(_Parameters):
-    note: Annotated[str, Field(max_length=LONGEST_NOTE), AfterValidator(_with_plain_line_ends)] = ""
+    note: Annotated[str, Field(max_length=LONGEST_NOTE), BeforeValidator(_with_plain_line_ends)] = ""
 
 
 class Resolving(Reply):

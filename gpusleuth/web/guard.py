@@ -66,7 +66,8 @@ class Guard:
             return HTTPStatus.LENGTH_REQUIRED, "A request with a body needs a Content-Length."
         size = int(headers.get("Content-Length", 0))
         if request.scope["path"] == "/why":
-            return (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, TOO_LARGE) if size > LARGEST_UPLOAD else None
+            is_too_large = size > LARGEST_UPLOAD + _LARGEST_BODY  # The form adds each file's headers.
+            return (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, TOO_LARGE) if is_too_large else None
         if size > _LARGEST_BODY:
             return HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A body may have {_LARGEST_BODY:,} bytes at most."
         return None

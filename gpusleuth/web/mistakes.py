@@ -6,7 +6,12 @@ from typing import Any
 BEFORE_SINCE = "It is before since"
 
 _TIME = "Write a time such as 2026-11-03 09:14, a day, now, or an age such as 2h."
-_HINTS = {"since": _TIME, "until": _TIME, "by": "Choose a tab, or write its name, or label:NAME."}
+_HINTS = {
+    "since": _TIME,
+    "until": _TIME,
+    "by": "Choose a tab, or write its name, or label:NAME.",
+    "label": "Write a label and its value, such as team=vision.",
+}
 
 
 def parameter_of(error: Mapping[str, Any]) -> str:

@@ -55,7 +55,8 @@ def refusal(
     if _wants_json(request):
         response: Response = JSONResponse({"detail": printable(reason)}, status)
     elif status is HTTPStatus.UNAUTHORIZED and request.app.state.settings.web.tokens:
-        then = address_of(request) if unsent or request.method == "GET" else "/"
+        is_a_page = request.method == "GET" or request.scope["path"] == "/why"
+        then = address_of(request) if unsent or is_a_page else "/"
         response = page(request, "login.html", status, then=then, unsent=unsent and unsent.body)
     else:
         request.state.typed = Typed(unsent.fields if unsent else request.query_params, dict(mistakes))

@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse
 from gpusleuth.reports import reports_with_pages
 from gpusleuth.views.key_evidence import key_evidence
 from gpusleuth.views.notation import SHORT_ID, clock, duration, figure
+from gpusleuth.views.notes import as_written
 from gpusleuth.views.ranks import described_ranks, named_ranks
 from gpusleuth.views.spark_apps import described_app
 from gpusleuth.web.command_links import with_links
@@ -137,8 +138,12 @@ def _environment(**options: Any) -> Environment:
             "no": "Not until it is fixed",
         },
     }
-    made.filters |= {"clock": clock, "duration": duration, "figure": figure, "amount": _amount, "age": _age}
     made.filters |= {
+        "clock": clock,
+        "duration": duration,
+        "figure": figure,
+        "amount": _amount,
+        "age": _age,
         "prose": _prose,
         "loss": _loss,
         "named_ranks": named_ranks,
@@ -146,6 +151,7 @@ def _environment(**options: Any) -> Environment:
         "described_app": described_app,
         "key_evidence": key_evidence,
         "as_code": _as_code,
+        "as_written": as_written,
         "seconds": lambda seconds: timedelta(seconds=seconds),
     }
     return made

@@ -18,6 +18,7 @@ from msgspec import structs
 from gpusleuth import actions
 from gpusleuth.queries import events, incidents
 from gpusleuth.queries.curves import Curve, Measure, Watched, find_curves
+from gpusleuth.queries.labels import find_label_names
 from gpusleuth.queries.search import Match, search
 from gpusleuth.queries.silences import silences_in_force
 from gpusleuth.queries.tenancy import NOTHING
@@ -128,6 +129,9 @@ class TenantQueries:
 
     def search(self, text: str) -> list[Match]:
         return search(self._store, text, self.viewer.sees)
+
+    def label_names(self) -> list[str]:
+        return find_label_names(self._for_reports, self.viewer.sees.namespaces)
 
     def events(self, asked: filters.Events) -> ResultPage[Event]:
         """Lists events. The newest page comes first, and each is in order of time."""

@@ -4,26 +4,19 @@ A parameter that the page does not know is dropped, since chats and mail filters
 with a wrong value is left out and reported, and the page is shown with the others.
 """
 
-import re
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
-from dateutil.relativedelta import relativedelta
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.datastructures import QueryParams
 
 from gpusleuth.web.mistakes import mistake_of, parameter_of
-
-_DAYS_AGO = {"today": 0, "yesterday": 1}
-_PERIODS = {"%Y-%m-%d": relativedelta(days=1), "%Y-%m": relativedelta(months=1)}
-_AROUND_A_TIME = re.compile(r"^~|\s*(?:UTC|ago)$", re.IGNORECASE)
-_LOST_PLUS = re.compile(r"(?<=:\d\d:\d\d) (?=\d\d:\d\d$)")  # In an address, + stands for a space.
+from gpusleuth.web.typed_times import exact_time
 
 
 @dataclass
@@ -35,13 +28,15 @@ class Typed:
 
     @property
     def valid(self) -> dict[str, list[str]]:
-        return {name: self.values.getlist(name) for name in self.values if name not in self.mistakes}
+        """The values that are neither wrong nor empty, without the spaces around what was pasted."""
+        given = {name: [each.strip() for each in self.values.getlist(name)] for name in self.values}
+        return {name: each for name, each in given.items() if any(each) and name not in self.mistakes}
 
     @property
     def for_the_api(self) -> dict[str, list[str]]:
         valid, now = self.valid, datetime.now(UTC)
         for name in valid.keys() & {"since", "until"}:
-            valid[name] = [_exact_time(each, now, is_end=name == "until") for each in valid[name]]
+            valid[name] = [exact_time(each, now, is_end=name == "until") for each in valid[name]]
         return valid
 
     def leave_out(self, error: RequestValidationError) -> bool:
@@ -79,17 +74,3 @@ class Pages(APIRouter):
 
     def __init__(self) -> None:
         super().__init__(route_class=_PageRoute)
-
-
-def _exact_time(text: str, now: datetime, is_end: bool) -> str:
-    """Rewrites a time as the API takes it. As an end, a day or a month is included."""
-    text = _AROUND_A_TIME.sub("", text.strip())
-    if text.lower() == "now":
-        return now.isoformat()
-    if text.lower() in _DAYS_AGO:
-        text = f"{now - timedelta(days=_DAYS_AGO[text.lower()]):%Y-%m-%d}"
-    for form, length in _PERIODS.items():
-        with suppress(ValueError, OverflowError):
-            start = datetime.strptime(text, form).replace(tzinfo=UTC)
-            return (min(start + length, max(start, now)) if is_end else start).isoformat()
-    return _LOST_PLUS.sub("+", text)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from gpusleuth.reports.cost.grouping import COST_KEYS, check_grouping
+from gpusleuth.reports.cost.grouping import COST_KEYS, WITH_LABEL, check_grouping
 from gpusleuth.reports.declaration import CLUSTER, NODE, SCOPE, SINCE, UNTIL, Declaration, Filter, Variant
 
 BILLS = Declaration(
@@ -39,7 +39,7 @@ REPORT = Declaration(
     summary="Who pays for which GPU. Each row has the keys in `by`, and the figures.",
     help="Say who pays for which GPU, and how much of that was idle or lost to incidents.",
     find="gpusleuth.reports.cost.cost:find_cost",
-    options=(_BY, _BILLS, *SCOPE, _WORKLOAD),
+    options=(_BY, _BILLS, *SCOPE, _WORKLOAD, WITH_LABEL),
     for_tenants=True,
     is_grouped=True,
     printer="gpusleuth.reports.cost.table:print_cost",

@@ -28,8 +28,9 @@ def caveats(
     store: Store, settings: Settings, scope: Scope, grouping: Grouping, sums: Sequence[dict[str, Any]]
 ) -> Iterator[str]:
     """Yields the notes on `sums`, which are the rows of cost.sql."""
-    yield from about_period(scope, has_samples=any(each["all_hours"] for each in sums))
-    yield from _before_samples(store, scope)
+    yield from about_period(scope, grouping, has_samples=any(each["all_hours"] for each in sums))
+    if not grouping.only:
+        yield from _before_samples(store, scope)
     for model in sorted({model for each in sums for model in each["unpriced_models"]}):
         yield _unpriced(model, settings)
     if any(each["all_cost"] is not None for each in sums) and (hours := _hours(sums, "unpriced_hours")):
@@ -42,32 +43,37 @@ def caveats(
         if hours := _hours(sums, column):
             yield f"{hours} {caveat}"
     for place, label in enumerate(grouping.labels):
-        if sums and {each["by_labels"][place] for each in sums} <= {"(none)", "(unallocated)"}:
+        if (
+            sums
+            and not grouping.only
+            and {each["by_labels"][place] for each in sums} <= {"(none)", "(unallocated)"}
+        ):
             yield f"No pod that held a GPU has the label {label}."
     if len(currencies := {each["currency"] for each in sums if each["all_cost"] is not None}) > 1:
         yield f"Costs in {' and '.join(sorted(currencies))} have rows of their own, and are not converted."
-    if scope.namespace is None:
+    if scope.namespace is None and not grouping.only:
         yield from _about_nodes(store, settings, scope)
         yield from left_out(store, scope)
         yield from stale_price_notes(store.prices(), settings)
 
 
-def about_period(scope: Scope, has_samples: bool) -> Iterator[str]:
+def about_period(scope: Scope, grouping: Grouping, has_samples: bool) -> Iterator[str]:
     if has_samples:
         yield from _whole_hours(scope)
     else:
+        is_filtered = scope != Scope() or bool(grouping.only)
         yield (
-            f"No GPU samples{' match' * (scope != Scope())}. `gpusleuth import PATH` reads dcgm-exporter's "
+            f"No GPU samples{' match' * is_filtered}. `gpusleuth import PATH` reads dcgm-exporter's "
             "history, `gpusleuth up` collects it, and `gpusleuth demo` simulates some."
         )
 
 
 def _whole_hours(scope: Scope) -> Iterator[str]:
     """Warns of a period that ends within an hour, since the next period would charge that hour too."""
-    for flag, time in (("--since", scope.since), ("--until", scope.until)):
+    for end, time in (("start", scope.since), ("end", scope.until)):
         if time and time.timestamp() % 3600:
             hour = f"{time.astimezone(UTC):%Y-%m-%d %H}:00 UTC"
-            yield f"Usage is kept by the hour, so {flag} takes in all of the hour from {hour}."
+            yield f"Usage is kept by the hour, so the period's {end} takes in all of the hour from {hour}."
 
 
 def _before_samples(store: Store, scope: Scope) -> Iterator[str]:

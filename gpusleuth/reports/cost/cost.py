@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from gpusleuth.reports.cost.caveats import caveats
 from gpusleuth.reports.cost.failures import charge_failures
-from gpusleuth.reports.cost.grouped import Grouped, grouped_sql, key_fields
+from gpusleuth.reports.cost.grouped import Grouped, grouped_sql, key_fields, selected
 from gpusleuth.reports.cost.grouping import COST_KEYS, FAILURE_KEYS, Grouping
 from gpusleuth.reports.cost.pricing import query_priced
 from gpusleuth.reports.report import Report, Scope, rollup_notes
@@ -76,13 +76,18 @@ FIGURES = tuple(name for name in Cost.__struct_fields__ if name not in (*COST_KE
 
 
 def find_cost(
-    store: Store, settings: Settings, scope: Scope, by: Sequence[str] = (), workload: str | None = None
+    store: Store,
+    settings: Settings,
+    scope: Scope,
+    by: Sequence[str] = (),
+    workload: str | None = None,
+    label: str | None = None,
 ) -> Report[Cost]:
     """Sums up the cost by any of `COST_KEYS` and `label:NAME`, or else by namespace.
 
     The rows are in order of time, then dearest first.
     """
-    grouping = Grouping.parse([*(by or ["namespace"]), *["workload"] * bool(workload)], COST_KEYS)
+    grouping = Grouping.parse(by or ["namespace"], COST_KEYS).narrowed(label, workload)
     notes = rollup_notes(store, scope)
     sums = query_priced(
         store,
@@ -92,9 +97,10 @@ def find_cost(
         labels=grouping.labels,
         **scope.parameters,
     ).dicts()
+    sums = selected(sums, grouping)
     if set(FAILURE_KEYS) & set(grouping.columns):
         sums = charge_failures(sums)
-    rows: list[Cost] = [_cost(each, grouping) for each in sums if workload in (None, each["by_workload"])]
+    rows: list[Cost] = [_cost(each, grouping) for each in sums]
     notes += caveats(store, settings, scope, grouping, sums)
     return Report(Cost, rows, notes, columns=(*grouping.columns, *FIGURES))
 

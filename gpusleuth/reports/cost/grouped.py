@@ -1,5 +1,6 @@
 """What the reports that group GPU time by `--by` have in common: the keys of a row, and their SQL."""
 
+from collections.abc import Iterable
 from string import Template
 from typing import Any
 
@@ -41,6 +42,16 @@ def grouped_sql(name: str, **parts: str) -> str:
 def group_of(sums: dict[str, Any]) -> tuple[object, ...]:
     """Identifies the group of a row of such SQL."""
     return (*(sums[f"by_{key}"] for key in KEYS), *sums["by_labels"])
+
+
+def selected(rows: Iterable[dict[str, Any]], grouping: Grouping) -> list[dict[str, Any]]:
+    """Returns the rows of such SQL that have the values in `grouping.only`."""
+
+    def is_selected(sums: dict[str, Any]) -> bool:
+        keys = Grouped(**key_fields(sums, grouping))
+        return all(keys.value(column) == value for column, value in grouping.only.items())
+
+    return list(filter(is_selected, rows))
 
 
 def key_fields(sums: dict[str, Any], grouping: Grouping) -> dict[str, Any]:

@@ -9,12 +9,13 @@ from fastapi import Request, Response
 
 from gpusleuth.reports.cost import BILLS, REPORT
 from gpusleuth.reports.cost.cost import Cost, DailyCost, Day, keys_of
-from gpusleuth.reports.cost.grouping import heading_of
+from gpusleuth.reports.cost.grouped import Grouped
+from gpusleuth.reports.cost.grouping import COST_KEYS, Grouping, heading_of
 from gpusleuth.reports.cost.totals import totals_of
 from gpusleuth.reports.declaration import FilterValues
 from gpusleuth.web.filters import filters_of
 from gpusleuth.web.rendering import page
-from gpusleuth.web.tenant_queries import ViewersQueries
+from gpusleuth.web.tenant_queries import TenantQueries, ViewersQueries
 
 
 class _Spending(NamedTuple):
@@ -61,6 +62,24 @@ class _Spending(NamedTuple):
         return {"used": self.whole - self.idle - lost, "lost": lost, "idle": self.idle}
 
 
+def grouping_context(
+    queries: TenantQueries, asked: FilterValues, keys: Sequence[str], rows: Sequence[Grouped]
+) -> dict[str, object]:
+    """Returns what grouped.html needs, here and on the page of `goodput`.
+
+    It leaves out the keys that the heading already names, and a cluster that is the same in all rows.
+    """
+    grouping = Grouping.parse(asked["by"], COST_KEYS)
+    same = {*grouping.narrowed(asked["label"], asked.get("workload")).only}
+    if len({row.cluster for row in rows}) == 1:
+        same.add("cluster")
+    shown = [each for each in keys if each not in same] or keys
+    return {
+        "keys": {key: heading_of(key).capitalize() for key in shown},
+        "label_names": queries.label_names() if grouping.labels else [],
+    }
+
+
 def cost_page(
     request: Request, queries: ViewersQueries, asked: Annotated[FilterValues, filters_of(REPORT)]
 ) -> Response:
@@ -70,12 +89,10 @@ def cost_page(
     unit = next(iter(currencies), "")
     if not {"day", "month"} & set(grouped_by):  # A tenant's rows come one namespace after another.
         rows = sorted(rows, key=lambda each: (-(each.cost or 0), -each.gpu_hours))
-    keys = [each for each in grouped_by if each != "cluster" or len({row.cluster for row in rows}) > 1]
     return page(
         request,
         "cost/page.html",
-        asked=asked if rows else dict.fromkeys(asked),  # The heading names only what was found.
-        keys={key: heading_of(key).capitalize() for key in keys or grouped_by},
+        **grouping_context(queries, asked, grouped_by, rows),
         rows=[(each, _Spending.of([each], each.currency or unit)) for each in rows],
         currencies=currencies,
         totals=[_Spending.of(rows, each) for each in currencies or [""]],

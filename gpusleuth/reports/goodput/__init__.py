@@ -1,6 +1,6 @@
 """The goodput report says how much of the GPU time that jobs held moved them forward."""
 
-from gpusleuth.reports.cost.grouping import check_grouping
+from gpusleuth.reports.cost.grouping import WITH_LABEL, check_grouping
 from gpusleuth.reports.declaration import SCOPE, Declaration, Filter
 
 _BY = Filter(
@@ -17,7 +17,7 @@ REPORT = Declaration(
     summary="How much GPU time was productive. Each row has the keys in `by`, and the figures.",
     help="Say how much of jobs' GPU time was productive, and how much was lost, start-up or idle.",
     find="gpusleuth.reports.goodput.goodput:find_goodput",
-    options=(_BY, *SCOPE),
+    options=(_BY, *SCOPE, WITH_LABEL),
     for_tenants=True,
     is_grouped=True,
     default_key="workload",

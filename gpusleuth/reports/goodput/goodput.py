@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gpusleuth.reports.cost.caveats import about_period
-from gpusleuth.reports.cost.grouped import KEY_COLUMNS, Grouped, group_of, grouped_sql, key_fields
+from gpusleuth.reports.cost.grouped import KEY_COLUMNS, Grouped, group_of, grouped_sql, key_fields, selected
 from gpusleuth.reports.cost.grouping import Grouping
 from gpusleuth.reports.cost.pricing import query_priced
 from gpusleuth.reports.goodput import REPORT
@@ -64,23 +64,25 @@ class Goodput(Grouped, frozen=True, kw_only=True):
 FIGURES = Goodput.__struct_fields__[len(Grouped.__struct_fields__) :]
 
 
-def find_goodput(store: Store, settings: Settings, scope: Scope, by: Sequence[str] = ()) -> Report[Goodput]:
+def find_goodput(
+    store: Store, settings: Settings, scope: Scope, by: Sequence[str] = (), label: str | None = None
+) -> Report[Goodput]:
     """Sums up goodput by the keys of `cost`, or else by workload. Unallocated GPUs are left out.
 
     The rows are in order of time, and then of the hours that were not productive, the most first.
     """
-    grouping = Grouping.parse(by or [REPORT.default_key])
+    grouping = Grouping.parse(by or [REPORT.default_key]).narrowed(label)
     asked = {"by": grouping.columns, "labels": grouping.labels, **scope.parameters}
     notes = rollup_notes(store, scope)
     held = query_priced(store, settings, grouped_sql("reports/goodput/goodput", runs=_RUNS), **asked).dicts()
-    held.sort(key=lambda each: each["currency"])
+    held = sorted(selected(held, grouping), key=lambda each: each["currency"])
     if "model" in grouping.columns:  # Kubernetes' pods and queues name no model.
         rows = [_goodput(each, grouping, {}) for each in held]
     else:
         begun = store.query(grouped_sql("reports/goodput/attempts", runs=_RUNS), **asked).dicts()
-        rows = [_goodput(sums, grouping, its) for sums, its in _paired(held, begun)]
+        rows = [_goodput(sums, grouping, its) for sums, its in _paired(held, selected(begun, grouping))]
     rows.sort(key=lambda row: _place(row, grouping))
-    notes += about_period(scope, has_samples=any(each["billed_hours"] for each in held))
+    notes += about_period(scope, grouping, has_samples=any(each["billed_hours"] for each in held))
     notes += _caveats(rows, grouping)
     return Report(Goodput, rows, notes, columns=(*grouping.columns, *FIGURES))
 
@@ -168,5 +170,5 @@ def _caveats(rows: Sequence[Goodput], grouping: Grouping) -> Iterator[str]:
     if (hours := sum(row.unpriced_gpu_hours for row in rows)) and any(row.currency for row in rows):
         yield f"{hours:,.2f} GPU-hours have no price, and are not in the cost."
     for label in grouping.labels:
-        if {row.labels[label] for row in rows} == {"(none)"}:
+        if not grouping.only and {row.labels[label] for row in rows} == {"(none)"}:
             yield f"No pod that held a GPU has the label {label}."

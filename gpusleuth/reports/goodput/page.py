@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Request, Response
 
-from gpusleuth.reports.cost.grouping import heading_of
+from gpusleuth.reports.cost.page import grouping_context
 from gpusleuth.reports.declaration import FilterValues
 from gpusleuth.reports.goodput import REPORT
 from gpusleuth.reports.goodput.cells import cells_of, currency_of, keys_to_show
@@ -21,7 +21,7 @@ def goodput_page(
     return page(
         request,
         "goodput/page.html",
-        keys={key: heading_of(key) for key in keys_to_show(report)},
+        **grouping_context(queries, asked, keys_to_show(report), report.rows),
         rows=[(row, cells_of([row], currency)) for row in report.rows],
         total={heading: cell for heading, cell in cells_of(report.rows, currency).items() if cell},
         notes=report.notes,

@@ -36,7 +36,7 @@ def incident_page(
     request: Request, queries: ViewersQueries, id: str, asked: Asked[filters.TimelinePage]
 ) -> Response:
     timeline = queries.incident_timeline(id, asked.cluster)
-    incident = _leading(timeline) or timeline.incidents[0]
+    incident = _asked_for(timeline)
     axis = _around(incident, timeline, asked)
     return _timeline_page(request, queries, "", timeline, incident, axis, _watched_in(incident), asked.all)
 
@@ -52,7 +52,7 @@ def verdict(request: Request, queries: ViewersQueries, id: str) -> Response:
 def history(request: Request, queries: ViewersQueries, id: str) -> Response:
     """Renders only the history, which the page fetches again after an action."""
     timeline = queries.incident_timeline(id, None)
-    incident = _leading(timeline) or timeline.incidents[0]
+    incident = _asked_for(timeline)
     return page(request, "history.html", incident=incident, history=_history(timeline))
 
 
@@ -66,7 +66,7 @@ def cost(request: Request, queries: ViewersQueries, id: str) -> Response:
 @router.get("/incidents/{id}/postmortem.md")
 def postmortem(queries: ViewersQueries, id: str) -> Response:
     timeline = queries.incident_timeline(id, None)
-    incident = _leading(timeline) or timeline.incidents[0]
+    incident = _asked_for(timeline)
     text = markdown(
         "postmortem.md",
         **_events_context(timeline, incident, everything=False),
@@ -162,6 +162,11 @@ def _by_urgency(timeline: Timeline) -> list[Incident]:
 
 def _leading(timeline: Timeline) -> Incident | None:
     return next(iter(_by_urgency(timeline)), None)
+
+
+def _asked_for(timeline: Timeline) -> Incident:
+    """The incident of an incident's timeline, which for a merged one is the one that it was merged into."""
+    return _leading(timeline) or timeline.incidents[0]
 
 
 def _around(incident: Incident, timeline: Timeline, asked: filters.Period) -> Axis:

@@ -34,7 +34,8 @@ async def answer(request: Request) -> Response:
         pasted = str(form.get("log", "")).replace("\r\n", "\n")
         files = (each for each in form.getlist("files") if isinstance(each, UploadFile))
         uploads = [Upload(each.filename, await each.read()) for each in files if each.filename]
-    uploads += [Upload("pasted.log", pasted.encode(errors="replace"))] * bool(pasted.strip())
+    if pasted.strip():
+        uploads.append(Upload("pasted.log", pasted.encode(errors="replace")))
     one_at_a_time: Lock = request.app.state.judging
     async with one_at_a_time:
         found = await run_in_threadpool(judge_uploads, uploads, request.app.state.settings)

@@ -34,8 +34,10 @@ const upload = document.getElementById("upload");
 if (upload) {
   const { log, files } = upload.elements;
   const checkSize = () => {
-    const size = new Blob([log.value, ...files.files]).size;
-    files.setCustomValidity(size > upload.dataset.largest ? upload.dataset.tooLarge : "");
+    const size = new Blob([log.value.replaceAll("\n", "\r\n"), ...files.files]).size; // As a form sends it.
+    const { largest, mostFiles, tooLarge } = upload.dataset;
+    const tooMany = files.files.length > mostFiles ? `The page takes ${mostFiles} files at most.` : "";
+    files.setCustomValidity(size > largest ? tooLarge : tooMany);
   };
   upload.addEventListener("change", checkSize);
   addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());

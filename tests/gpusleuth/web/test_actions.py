@@ -3,11 +3,12 @@
 import html
 import re
 
+from gpusleuth.web.filters import Reply
 from schemas.events.actions import LONGEST_NOTE
 from tests.gpusleuth.web.rig import client, form_of, incident_of, token, words
 
 LONG_NOTE = f"The <b>card</b> is out.\r\n{'Its riser is next. ' * 30}Ticket 4711."
-AS_SHOWN = " ".join(LONG_NOTE.split())
+AS_SHOWN = LONG_NOTE.replace("\r\n", "\n")
 
 
 def twice(asker, address, **fields):
@@ -16,7 +17,7 @@ def twice(asker, address, **fields):
 
 def history(asker, path):
     text = asker.get(f"{path}/history").text
-    entries = re.findall(r"</time></div><div>(.*?)</div>", text)
+    entries = re.findall(r'<div class="written">(.*?)</div>', text, re.DOTALL)
     return [re.sub(r" until .*\)| \(.*\)", "", html.unescape(each)) for each in entries]
 
 
@@ -28,20 +29,20 @@ def test_each_action_happens_once_and_shows_who_and_the_whole_of_why(operator, o
     assert twice(operator, form_of(page, "acknowledge"), note=LONG_NOTE) == [303, 303]
     assert twice(operator, form_of(page, "silence"), **silence) == [303, 303]
     assert len(operator.get("/api/v1/silences").json()) == 1
-    assert twice(operator, form_of(operator.get("/silences"), "lift"), note="Too soon") == [303, 303]
+    assert twice(operator, form_of(operator.get("/silences"), "lift"), note="Too\nsoon") == [303, 303]
     assert twice(operator, form_of(page, "resolve"), note=LONG_NOTE) == [303, 303]
 
     assert history(operator, path) == [
         f"Acknowledged by operator: {AS_SHOWN}",
         f"Silenced by operator: {AS_SHOWN}",
-        "Silence lifted by operator: Too soon",
+        "Silence lifted by operator: Too\nsoon",
         f"Resolved by operator: {AS_SHOWN}",
     ]
     assert re.search(
         r"Ended 1 .*Ticket 4711\. Lifted by operator, .*: Too soon", words(operator.get("/silences"))
     )
     assert operator.get(f"{path}/postmortem.md").text.partition("## History")[2].count("Ticket 4711.") == 3
-    assert not re.search("4711|Too soon", owner.get(path).text)
+    assert not re.search(r"4711|Too\ssoon", owner.get(path).text)
 
     late = operator.post(form_of(page, "resolve"), data={"note": "Mine too"})
     assert (late.status_code, "already resolved" in late.text, ">Mine too</textarea>" in late.text) == (
@@ -63,9 +64,15 @@ def test_a_note_that_is_too_long_is_refused_and_kept(operator, served, run):
     note = "x" * (LONGEST_NOTE + 1)
     answer = operator.post("/silences", data={"node": "gpu-9", "until": "1h", "note": note})
     assert answer.status_code == 400
-    assert re.search(rf'name="node" value="gpu-9".*aria-invalid.*>{note}</textarea>', answer.text, re.DOTALL)
+    assert re.search(
+        rf'name="node" value="gpu-9".*autofocus="" aria-invalid.*>{note}</textarea>', answer.text, re.DOTALL
+    )
     assert "may have 2,000 characters" in run("silence", "--node", "gpu-9", "--for", "1h", "--note", note).err
     assert operator.get("/api/v1/silences").json() == []
+
+
+def test_a_line_end_counts_as_one_character():
+    assert Reply(note="x\r\n" * (LONGEST_NOTE // 2)).note == "x\n" * (LONGEST_NOTE // 2)
 
 
 def test_a_form_from_another_site_is_not_offered_again(operator):

@@ -7,9 +7,10 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
+from gpusleuth.queries.labels import find_label_names
 from tests import history
 from tests.gpusleuth.web.rig import crawl, incident_of, links, words
-from tests.gpusleuth.web.scenario import MARKUP
+from tests.gpusleuth.web.scenario import MARKUP, STRIPES
 
 
 def test_every_link_leads_somewhere(operator):
@@ -132,6 +133,21 @@ def test_each_column_of_the_cost_has_its_total_and_there_is_a_view_by_team(viewe
     footer = viewer.get(by_team).text.partition("<tfoot>")[2]
     sums = [sum(row[name] or 0 for row in rows) for name in ("gpu_hours", "cost", "idle_cost", "lost_cost")]
     assert list(map(float, re.findall(r'"number">([\d.]+)', footer)))[:4] == pytest.approx(sums, abs=0.006)
+
+
+def test_a_teams_row_leads_to_its_workloads_which_add_up_to_it(viewer):
+    team = f"{STRIPES}-team"
+    [whole] = (each for each in viewer.get("/api/v1/cost?by=label:team").json() if each["label:team"] == team)
+    [down] = (each for each in links(viewer.get("/cost?by=label:team")) if each.endswith(team))
+    rows = viewer.get(f"/api/v1{down}").json()
+    assert {(each["namespace"], each["label:team"]) for each in rows} == {(STRIPES, team)}
+    assert sum(each["cost"] for each in rows) == pytest.approx(whole["cost"])
+    assert f"Cost / {team}" in words(viewer.get(down))
+
+
+def test_the_labels_on_offer_are_those_of_the_viewers_own_pods(shared_store):
+    assert "team" in find_label_names(shared_store, ["vision"])
+    assert find_label_names(shared_store, ["nobody"]) == []
 
 
 def test_capacity_has_what_is_advertised_and_requested(viewer):

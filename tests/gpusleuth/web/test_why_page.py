@@ -40,10 +40,19 @@ def test_a_pasted_log_may_be_long_and_stays_text(viewer):
         (b"2026-11-03 09:00:00 INFO epoch 1 loss 0.5\n" * 9, 200, "No failure was found."),
         (b"", 400, "Skipped a.log: it is empty"),
         (gzip.compress(LOG.read_bytes()), 400, "unpack it first"),
-        (b"x" * LARGEST_UPLOAD, 413, "8 MiB at most"),
+        (b"x" * (LARGEST_UPLOAD + 2**16), 413, "8 MiB at most"),
     ],
     ids=["healthy", "empty", "compressed", "too large"],
 )
 def test_it_says_why_it_has_no_verdict(viewer, content, status, said):
     answer = viewer.post("/why", files={"files": ("a.log", content)})
     assert (answer.status_code, said in words(answer)) == (status, True)
+
+
+def test_a_file_of_the_greatest_size_is_taken(viewer):
+    answer = viewer.post("/why", files={"files": ("a.gz", gzip.compress(b"").ljust(LARGEST_UPLOAD))})
+    assert "unpack it first" in answer.text
+
+
+def test_an_expired_login_leads_back_to_the_page(stranger):
+    assert 'name="then" value="/why"' in stranger.post("/why", files={"log": (None, "Killed")}).text

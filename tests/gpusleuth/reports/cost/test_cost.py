@@ -212,7 +212,7 @@ def test_it_groups_by_anything_within_a_scope(cost):
     ]
     assert {(row.node, row.day, row.month) for row in report.rows} == {("team", "2026-11-03", None)}
     assert report.notes[:2] == [
-        "Usage is kept by the hour, so --since takes in all of the hour from 2026-11-03 00:00 UTC.",
+        "Usage is kept by the hour, so the period's start takes in all of the hour from 2026-11-03 00:00 UTC.",
         "No pod that held a GPU has the label it's.",
     ]
 
