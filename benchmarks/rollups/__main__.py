@@ -126,7 +126,7 @@ def judge(store: Store, minutes: Iterator[int], ours: Checkout, others: Sequence
 
 def sizes(store: Store) -> str:
     """The bytes that each thing takes, in all the tables that it fills."""
-    for table in ("event_rows", "pod_rows", "wear_rows"):
+    for table, *_ in store.query(_SIZES).rows:
         store.execute(f"OPTIMIZE TABLE {table} FINAL")
     tables = {table: (size, rows) for table, size, rows in store.query(_SIZES).rows}
     return ", ".join(
