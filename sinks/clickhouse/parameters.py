@@ -11,7 +11,7 @@ from typing import Any
 from sinks.clickhouse.operations import Command, Query
 
 _LONGEST = 64_000  # Half of the limit, since the driver escapes some characters that `ascii` does not.
-_PLACEHOLDER = re.compile(r"\{(\w+):(String|Array\([^{}]+\))\}")
+_PLACEHOLDER = re.compile(r"(\bIN )?\{(\w+):(String|Array\([^{}]+\))\}")
 
 _Divisible = str | list[Any]
 
@@ -21,7 +21,7 @@ def in_pieces(statement: Query | Command) -> tuple[str, dict[str, Any]]:
     parameters = dict(statement.parameters)
 
     def joined(placeholder: re.Match[str]) -> str:
-        name, kind = placeholder.groups()
+        after_in, name, kind = placeholder.groups()
         whole = statement.parameters.get(name)
         if not isinstance(whole, str | list) or len(pieces := list(_pieces(whole))) == 1:
             return placeholder[0]
@@ -29,7 +29,9 @@ def in_pieces(statement: Query | Command) -> tuple[str, dict[str, Any]]:
         parameters.pop(name, None)
         parameters.update(named)
         join = "concat" if kind == "String" else "arrayConcat"
-        return f"{join}({', '.join(f'{{{each}:{kind}}}' for each in named)})"
+        value = f"{join}({', '.join(f'{{{each}:{kind}}}' for each in named)})"
+        # Only a literal or a subquery becomes a set. Any other list is searched for each row.
+        return f"IN (SELECT arrayJoin({value}))" if after_in else value
 
     return _PLACEHOLDER.sub(joined, statement.sql), parameters
 

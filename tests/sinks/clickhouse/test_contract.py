@@ -82,6 +82,8 @@ def test_a_parameter_may_be_as_long_as_a_large_fleets_names(store, name):
         text="".join(names),
     )
     assert result.rows == [["a", names, "".join(names)]]
+    plan = store.query("EXPLAIN SELECT id FROM event_rows WHERE id IN {names:Array(String)}", names=names)
+    assert "CreatingSet" in str(plan.rows)
 
 
 def test_a_replay_adds_nothing(store):
