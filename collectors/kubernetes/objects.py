@@ -169,6 +169,7 @@ class PodStatus(KubeStruct, frozen=True):
     reason: str = ""
     message: str = ""
     start_time: Time | None = None
+    pod_ip: str = field(default="", name="podIP")
     conditions: list[StatusCondition] = []
     container_statuses: list[ContainerStatus] = []
     init_container_statuses: list[ContainerStatus] = []

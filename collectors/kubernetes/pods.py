@@ -181,7 +181,7 @@ def _container_events(pod: Pod, cluster: str, latest: datetime) -> Iterator[PodF
                 continue
             if started := _real(run.started_at):
                 common = about(pod, cluster, "started", name, started.timestamp())
-                yield ContainerStarted(**common, time=started, container=name)
+                yield ContainerStarted(**common, time=started, container=name, address=status.pod_ip)
             if run is not state.running:
                 yield replace(_exited(pod, cluster, name, run, latest), run=number, sidecar=name in sidecars)
 

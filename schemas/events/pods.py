@@ -161,9 +161,15 @@ class GpuLimited(PodFact, frozen=True, kw_only=True, tag="gpu_limited"):
 
 
 class ContainerStarted(PodFact, frozen=True, kw_only=True, tag="container_started"):
-    """A container began to run."""
+    """A container began to run. `address` is the pod's IP, by which its peers' errors name it."""
 
     container: str
+    address: str = ""
+
+    @property
+    def version(self) -> int:
+        # The status of a pod that has ended may no longer have its address.
+        return super().version + bool(self.address)
 
     def describe(self) -> str:
         return f"Container {self.container} started"

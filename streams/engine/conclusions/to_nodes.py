@@ -22,12 +22,13 @@ class Placement(Conclusion, frozen=True, kw_only=True, tag="placement"):
 
     `last_seen` is when a dump last showed it, after which nobody would have seen it end. `shares` says that
     other pods could use the same GPU memory. The limits are HAMi's, on each of its GPUs. `started` is when
-    a container of it last did.
+    a container of it last did, and `address` is its IP then.
     """
 
     pod: PodIdentity
     time: Time
     started: Time | None = None
+    address: str = ""
     ended: Time | None = None
     last_seen: Time | None = None
     devices: tuple[str, ...] = ()

@@ -5,6 +5,8 @@ FABRIC = "fabric/links"
 
 LINK_DOWN = "kernel.link-down"
 ADAPTER_FAILED = "kernel.adapter-failed"
+# How the ids of the catalogue's entries for errors of the transport itself begin.
+OF_THE_TRANSPORT = ("rdma.", "ucx.")
 
 
 def is_about_a_link(entry_id: str | None) -> bool:

@@ -7,6 +7,7 @@ from schemas.events.kernel import KernelError
 from schemas.incidents import Cause
 from streams.catalog.failure_modes import WAITED
 from streams.engine.conclusions import Termination
+from streams.stages.common.links import OF_THE_TRANSPORT
 from streams.stages.common.timeouts import AFTER_A_TIMEOUT, stated_timeout
 from streams.stages.common.windows import ROUNDING
 from streams.stages.node.link_outages import LinkOutage
@@ -14,8 +15,6 @@ from streams.stages.node.state import NodeState
 
 # After its timeout, PyTorch may take this long to write its dumps and abort.
 _ABORTING = timedelta(minutes=5)
-# The catalogue's entries for errors of the transport itself.
-_OF_THE_TRANSPORT = ("rdma.", "ucx.")
 
 
 def cut_off_pods(outages: list[LinkOutage], node: NodeState) -> Iterator[Termination]:
@@ -43,7 +42,7 @@ def stopped(outage: LinkOutage, termination: Termination, is_retry: bool, node: 
     is_a_pods = any(each.link.is_a_pods for each in outage.faults)  # it goes down when its pod ends
     if termination.time < since + (ROUNDING if is_a_pods else -settings.cause_after):
         return False
-    blames_transport = diagnosis is not None and diagnosis.id.startswith(_OF_THE_TRANSPORT)
+    blames_transport = diagnosis is not None and diagnosis.id.startswith(OF_THE_TRANSPORT)
     if not (outage.drops or outage.needs_repair):  # adapters log many errors that do no harm
         return blames_transport and termination.time <= outage.until + settings.cause_after
     is_down = outage.ended_at is None or (termination.run_started or termination.time) < outage.ended_at

@@ -75,6 +75,7 @@ def _add_outputs(
     findings.outputs += history.checkpoints()
     if scheduled:
         limit = next(iter(history.of(GpuLimited)), None)
+        start = max(history.of(ContainerStarted), key=lambda each: each.time, default=None)
         findings.outputs.append(
             Placement(
                 id=f"placement:{pod.uid}",
@@ -82,7 +83,8 @@ def _add_outputs(
                 to=node_subject(scheduled.node),
                 pod=pod,
                 time=scheduled.time,
-                started=max((each.time for each in history.of(ContainerStarted)), default=None),
+                started=start.time if start else None,
+                address=start.address if start else "",
                 ended=history.ended,
                 last_seen=None if history.ended else created.last_time,
                 devices=tuple(sorted({claim.device for claim in history.of(DeviceClaimed)})),

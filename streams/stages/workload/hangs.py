@@ -101,7 +101,7 @@ def _cause(hang: Hang, meanwhile: list[Loss], facts: SubjectFacts) -> Loss | Non
         each
         for each in dict.fromkeys(loss.first_cause for loss in meanwhile if loss.harm)
         if not each.is_routine
-        and (each.incident or each.mode not in HUNG)
+        and (each.incident or each.mode not in HUNG or each.blames_the_transport)
         and (
             each.began <= known_by
             or not (

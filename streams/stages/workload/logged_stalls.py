@@ -16,6 +16,7 @@ from streams.stages.workload.layout import placed
 from streams.stages.workload.losses import Loss
 from streams.stages.workload.stalls import Stall, blame
 from streams.stages.workload.suspects import LoggedWait, Suspects
+from streams.stages.workload.transfers import cut_off_pod
 
 
 def name_ranks(facts: SubjectFacts, losses: list[Loss]) -> None:
@@ -24,9 +25,13 @@ def name_ranks(facts: SubjectFacts, losses: list[Loss]) -> None:
         attempt.describe_ranks()
         # Who is blamed depends on every pod that was there, so none of them may expire before the rest.
         attempt.first.basis.update(each.id for each in attempt.peers if not each.is_active)
-        if attempt.first.mode in WAITED and not attempt.first.incident:
+        first = attempt.first
+        if first.mode in WAITED and (not first.incident or first.only_timed_out_beside_a_link_fault):
             wait = LoggedWait(attempt, [last[each.pod] for each in attempt.peers if each.pod in last], facts)
-            if suspects := wait.suspects():
+            suspects = wait.suspects()
+            if suspects is None or suspects.only_kept_silent:
+                suspects = cut_off_pod(attempt) or suspects
+            if suspects and (suspects.is_own_doing or not first.incident):
                 blame(_stall(attempt, suspects, facts.catalog), losses, facts.settings, among=attempt.losses)
 
 
@@ -39,7 +44,7 @@ def _stall(attempt: JobAttempt, suspects: Suspects, catalog: Catalog) -> Stall:
     code = attempt.states[ranks[0]].code if ranks and ranks[0] in attempt.states else ""
     origin = RankGroup(role="origin", ranks="", state=suspects.state, code=code).with_ranks(ranks)
     assessment = (
-        catalog.assessment(suspects.entry, first.assessment.quote)
+        catalog.assessment(suspects.entry, suspects.quote or first.assessment.quote)
         if suspects.entry
         else read_exit(suspects.exit_code, catalog)
     )
@@ -55,6 +60,7 @@ def _stall(attempt: JobAttempt, suspects: Suspects, catalog: Catalog) -> Stall:
         pods=pods,
         evidence=tuple(first.evidence),
         basis=frozenset(first.basis),
+        is_own_doing=suspects.is_own_doing,
     )
 
 

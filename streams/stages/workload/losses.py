@@ -4,15 +4,17 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from schemas.events.workloads import JobEnded, TasksFailed
-from schemas.incidents import Confidence, Evidence, Role
+from schemas.incidents import Cause, Confidence, Evidence, Role
 from schemas.ranks import RankGroup
 from streams.catalog.failure_modes import HARMLESS, WAITED, Assessment, FailureMode
 from streams.engine.conclusions import Exposure, Neighbour, PodAtRisk, PodIdentity, Termination
+from streams.stages.common.links import OF_THE_TRANSPORT
 from streams.stages.common.timeouts import stated_timeout
 from streams.stages.workload.layout import RankPlace
 
 MOST_EVIDENCE = 8
-MISMATCH = "collective.mismatch"
+MISMATCH, CUT_OFF = "collective.mismatch", "ranks.cut-off"
+_OF_THE_TRANSPORT = (*OF_THE_TRANSPORT, CUT_OFF)
 
 
 @dataclass(eq=False)
@@ -134,6 +136,16 @@ class Loss:
         """Whether it reports that ranks disagree, with no sign that its own are the ones that differ."""
         diagnosis = self.assessment.diagnosis
         return diagnosis is not None and diagnosis.id == MISMATCH and not self.assessment.ranks
+
+    @property
+    def blames_the_transport(self) -> bool:
+        diagnosis = self.assessment.diagnosis
+        return diagnosis is not None and diagnosis.id.startswith(_OF_THE_TRANSPORT)
+
+    @property
+    def only_timed_out_beside_a_link_fault(self) -> bool:
+        cause = self.termination.provisional_cause if self.termination and self.incident else None
+        return cause is Cause.NETWORK and self.mode is FailureMode.PEER_TIMEOUT
 
     @property
     def first_cause(self) -> "Loss":

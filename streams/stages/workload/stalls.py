@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from schemas.correlation import Correlation
-from schemas.incidents import Evidence
+from schemas.incidents import Cause, Evidence
 from schemas.ranks import RankGroup
 from streams.catalog.failure_modes import HUNG, Assessment
 from streams.engine.conclusions import PodIdentity
@@ -19,7 +19,7 @@ class Stall:
 
     `assessment.ranks` are the origin's global ranks, and `pods` where they ran. Either may be unknown.
     The finding completes "The pod …" for those pods, or else for the pods that waited. `basis` has the ids of
-    the facts that it rests on.
+    the facts that it rests on. It `is_own_doing` if the origin is known not to have waited for the others.
     """
 
     id: str
@@ -30,6 +30,7 @@ class Stall:
     pods: tuple[PodIdentity, ...] = ()
     evidence: tuple[Evidence, ...]
     basis: frozenset[str]
+    is_own_doing: bool = False
 
 
 def blame(stall: Stall, losses: list[Loss], settings: Correlation, among: Sequence[Loss] = ()) -> None:
@@ -41,14 +42,18 @@ def blame(stall: Stall, losses: list[Loss], settings: Correlation, among: Sequen
     """
     since, until = stall.since - settings.cause_after, stall.until + settings.cause_before
     meanwhile = among or [loss for loss in losses if since <= loss.until and loss.time <= until]
-    causes = dict.fromkeys(loss.first_cause for loss in meanwhile if _says_no_more(loss))
     stall = _with_places(stall, meanwhile)
+    _clear_other_nodes_links(stall, meanwhile)
+    causes = dict.fromkeys(loss.first_cause for loss in meanwhile if _says_no_more(loss))
     explained = next((each for each in causes if each.incident or not _says_no_more(each)), None)
     if explained:
         is_named = any(group.role == "origin" for group in explained.ranks)
         _add(replace(stall, groups=()) if is_named else stall, explained)
         return
     stopped = [loss for loss in meanwhile if loss.first_cause in causes]
+    if failed := _failed_transfer(stall, stopped):
+        _add(replace(stall, groups=()), failed)
+        return
     blamed = set(stall.pods)
     origins = [loss for loss in stopped if (loss.pod in blamed if blamed else not loss.follows)]
     seen = {loss.pod for loss in origins}
@@ -66,9 +71,28 @@ def blame(stall: Stall, losses: list[Loss], settings: Correlation, among: Sequen
     _add(stall, origins[0])
 
 
+def _clear_other_nodes_links(stall: Stall, losses: Sequence[Loss]) -> None:
+    """A link on another node does not keep a rank from entering a collective, or put it in the wrong one."""
+    nodes = {pod.node for pod in stall.pods}
+    for loss in losses if stall.is_own_doing and nodes and None not in nodes else ():
+        if loss.only_timed_out_beside_a_link_fault and loss.pod and loss.pod.node not in nodes:
+            loss.incident = loss.cause_time = loss.confidence = None
+
+
+def _failed_transfer(stall: Stall, stopped: Sequence[Loss]) -> Loss | None:
+    """Finds the transport's error that came first, if the stall adds only that those pods fell silent."""
+    failed = [loss for loss in stopped if loss.blames_the_transport]
+    is_placed = bool(stall.pods) or not stall.assessment.ranks
+    says_less = stall.assessment.cause in (Cause.STALLED, Cause.UNKNOWN) and not stall.is_own_doing
+    if says_less and is_placed and {loss.pod for loss in failed}.issuperset(stall.pods):
+        return next((loss for loss in failed if not loss.follows), None)
+    return None
+
+
 def _says_no_more(loss: Loss) -> bool:
     """Whether it says only that ranks waited or disagreed, and not because of whom."""
-    return loss.mode in HUNG or loss.only_noticed
+    is_cut_off = loss.is_blamed and loss.blames_the_transport
+    return (loss.mode in HUNG and not is_cut_off) or loss.only_noticed
 
 
 def _with_places(stall: Stall, losses: Sequence[Loss]) -> Stall:

@@ -31,7 +31,8 @@ class Suspects(NamedTuple):
     """Ranks, or pods whose ranks are not known. `state` is what they did.
 
     `entry` is the catalogue's id for it. With none, their `exit_code` says what happened. `is_any`
-    says that only one of the ranks need be at fault, and the logs do not show which.
+    says that only one of the ranks need be at fault, and the logs do not show which. `quote` is the line
+    that shows it, if the first error does not. It `is_own_doing` if they are known not to have waited.
     """
 
     entry: str
@@ -41,6 +42,12 @@ class Suspects(NamedTuple):
     is_a_guess: bool = False
     is_any: bool = False
     exit_code: int = 0
+    quote: str = ""
+    is_own_doing: bool = False
+
+    @property
+    def only_kept_silent(self) -> bool:
+        return self.entry == _NEVER_CAME and not self.is_own_doing
 
 
 class LoggedWait:
@@ -67,7 +74,8 @@ class LoggedWait:
             return absent
         if accused and not all(rank in self._timeouts for rank in accused.ranks):
             return accused._replace(pods=absent.pods) if absent and not absent.ranks else accused
-        return absent or accused or self._in_another_collective() or self._never_completed()
+        odd = self._in_another_collective() or self._never_completed() or self._in_no_collective()
+        return absent or accused or odd
 
     def _absent(self) -> Suspects | None:
         """Finds the ranks that never came. A closer description stands unless it leaves some of them out."""
@@ -130,7 +138,7 @@ class LoggedWait:
         behind = frozenset(rank for rank, done in idle.items() if done < (awaited.number or 0))
         if not 0 < len(behind) <= len(self._timeouts):
             return None
-        return Suspects(_NEVER_CAME, f"never entered {collective(awaited)}", behind)
+        return Suspects(_NEVER_CAME, f"never entered {collective(awaited)}", behind, is_own_doing=True)
 
     def _several_silent(self) -> Suspects | None:
         """Finds the ranks and whole pods that hung together, if each had the time to log a timeout."""
@@ -210,7 +218,7 @@ class LoggedWait:
             return None
         own, usual = self._timeouts[min(odd)], self._timeouts[min(self._timeouts.keys() - odd)]
         sizes = f" with {own.size} elements and not {usual.size}" if own.call == usual.call else ""
-        return Suspects("ranks.other-collective", f"called {collective(own)}{sizes}", odd)
+        return Suspects("ranks.other-collective", f"called {collective(own)}{sizes}", odd, is_own_doing=True)
 
     def _never_completed(self) -> Suspects | None:
         """Finds the few ranks that were still in a collective which all the rest had completed."""
@@ -223,6 +231,14 @@ class LoggedWait:
             return None
         state = f"never completed {collective(self._timeouts[min(odd)])}"
         return Suspects("ranks.never-completed", state, odd, is_a_guess=True)
+
+    def _in_no_collective(self) -> Suspects | None:
+        """Finds the few ranks that gave up elsewhere, as when their watchdog itself is stuck."""
+        odd = self._odd(lambda each: each.number is None and not each.call)
+        in_one = any(self._timeouts[rank].number is not None or self._timeouts[rank].call for rank in odd)
+        if not odd or in_one or any(log.is_partial for log in self._attempt.logs.values()):
+            return None
+        return Suspects(_NEVER_CAME, "timed out outside any collective", odd, is_a_guess=True)
 
     def _odd(self, key: Callable[[RankState], Hashable]) -> frozenset[int]:
         """The few ranks that timed out in another way than most, provided that every rank waited."""

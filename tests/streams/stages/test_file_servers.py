@@ -63,6 +63,35 @@ def test_with_no_kernel_line_one_folder_that_fails_on_three_nodes_is_one_inciden
     assert verdicts(in_any_order(evidence(until="45m"))) == expected
 
 
+@pytest.mark.parametrize(
+    ("teams", "folder", "together"),
+    [(TEAMS, "/fsx/a", True), (TEAMS, "/tmp/a", False), (["vision"] * 3, "/fsx/a", False)],
+)
+def test_a_folder_that_three_teams_find_full_is_one_incident(fleet, nodes, evidence, teams, folder, together):
+    jobs = [
+        fleet.job(team, f"train-{node.name}").pod(on=node.gpus[0], at="1m")
+        for team, node in zip(teams, nodes, strict=True)
+    ]
+    log = IO_ERROR.format(folder).replace("5] Input/output error", "28] No space left on device")
+    for number, pod in enumerate(jobs):
+        pod.exits(1, at=600 + 20 * number, log=log)
+    found = in_any_order(evidence(until="45m"))
+    assert [each.owner for each in found] == (["platform"] if together else ["job"] * 3)
+    assert pods(found[0], "origin") <= {pod.key for pod in jobs}
+    assert ("no space left on the shared" in found[0].summary) == together
+
+
+def test_a_mount_whose_driver_ends_under_three_workloads_is_one_incident_of_that_node(fleet, evidence):
+    node = fleet.node("gpu-7", gpus=3, dcgm=None)
+    jobs = [fleet.job(team, "train").pod(on=gpu, at="1m") for team, gpu in zip(TEAMS, node.gpus, strict=True)]
+    log = IO_ERROR.replace("5] Input/output error", "107] Transport endpoint is not connected")
+    for number, pod in enumerate(jobs):
+        pod.exits(1, at=600 + 20 * number, log=log.format("/mnt/s3"))
+    [incident] = in_any_order(evidence(until="45m"))
+    assert (verdicts([incident]), incident.node) == ([verdict("storage", *jobs)], "gpu-7")
+    assert "driver on gpu-7" in incident.action
+
+
 def test_a_bus_error_and_a_bare_exit_join_it_and_a_rank_that_waited_is_a_victim(
     fleet, nodes, jobs, incidents
 ):

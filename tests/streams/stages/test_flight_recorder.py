@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from gpusleuth.simulator import NCCL_TIMEOUT, PYTHON_EXCEPTION
+from gpusleuth.simulator.log_tails import RDMA_RETRIES_EXCEEDED
 from schemas.correlation import Correlation
 from schemas.wire import pack, unpack_events
 from streams.runners.in_process import InProcessRunner
@@ -230,6 +231,21 @@ def test_dumps_make_the_culprits_pod_the_origin_of_the_jobs_one_incident(workers
     assert incident.node == "gpu-1"
     assert {(each.namespace, each.workload) for each in incident.ranks} == {("research", "train")}
     assert 3 in incident.origin_ranks
+
+
+@pytest.mark.parametrize(("node", "cause"), [(1, "network"), (2, "stalled")])
+def test_only_a_link_of_its_own_node_explains_a_rank_that_never_came(workers, evidence, hang, node, cause):
+    workers[node].gpus[0].node.loses_link(at="9m50s", back_at="9m55s")
+    time_out(workers)
+    found = correlate([*evidence(), *hang(live=True)])
+    assert verdicts(found) == [verdict(cause, workers[1], victims=[workers[0], workers[2]])]
+
+
+def test_a_failed_transfer_stays_the_cause_if_its_rank_left_no_dump(workers, evidence, hang):
+    workers[1].exits(1, at="10m35s", log=RDMA_RETRIES_EXCEEDED)
+    time_out([workers[0], workers[2]])
+    found = correlate([*evidence(), *hang(live=True, without=[3])])
+    assert verdicts(found) == [verdict("network", workers[1], victims=[workers[0], workers[2]])]
 
 
 def test_a_crash_stays_the_cause(workers, evidence, hang):

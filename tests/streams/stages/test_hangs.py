@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from gpusleuth.simulator.log_tails import NCCL_TIMEOUT
+from gpusleuth.simulator.log_tails import NCCL_TIMEOUT, RDMA_RETRIES_EXCEEDED
 from schemas.correlation import Correlation
 from schemas.events.gpu import GpuQuiet, GpuWorking
 from streams.runners.in_process import InProcessRunner
@@ -70,6 +70,15 @@ def test_the_idle_gpu_among_those_that_spin_is_the_origin(ranks, incidents):
     [failure] = incidents(until="25m")
     assert (failure.id, failure.node) == (hang.id, "gpu-1")
     assert verdicts([failure]) == [verdict("stalled", stuck, victims=[first, last])]
+
+
+def test_ranks_that_spin_after_a_transfer_failed_do_not_hide_the_network(ranks, incidents):
+    first, *others = ranks
+    spin(ranks)
+    first.exits(1, at="10m35s", log=RDMA_RETRIES_EXCEEDED)
+    for rank in others:
+        rank.exits(134, at="20m", log=NCCL_TIMEOUT)
+    assert verdicts(incidents(until="25m")) == [verdict("network", first, victims=others)]
 
 
 def with_no_work(events):

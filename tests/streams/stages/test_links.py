@@ -55,6 +55,54 @@ def test_the_pod_behind_the_link_is_the_origin_and_the_incident_stays_open(nodes
     assert "link go down (ibp94s0 at 0000:5e:00.0)" in incident.summary
 
 
+def no_answer_from(pod):
+    return RDMA_RETRIES_EXCEEDED.replace("10.0.4.17", pod.ip)
+
+
+@pytest.mark.parametrize(
+    ("named", "apart", "origin"),
+    [
+        ([2, 2, 1, 2], 1, 2),
+        ([1, 0, 3, 2], 1, None),  # two pairs
+        ([2, 2, 1, 0], 1, None),  # one transfer failed elsewhere
+        ([1, 0, 0, 0], 35, None),  # the first pod had exited by then
+    ],
+)
+def test_with_no_word_from_a_node_the_peer_of_every_failed_transfer_is_the_origin(
+    ranks, evidence, named, apart, origin
+):
+    for place, (pod, peer) in enumerate(zip(ranks, named, strict=True)):
+        pod.exits(1, at=635 + place * apart, log=no_answer_from(ranks[peer]))
+    [incident] = in_any_order(evidence(step="30m"))
+    assert (incident.cause, incident.node) == ("network", origin and f"gpu-{origin}")
+    if origin:
+        assert verdicts([incident]) == [verdict("network", ranks[2], victims=[*ranks[:2], ranks[3]])]
+
+
+def test_a_peer_that_gave_no_answer_is_the_origin_while_it_still_runs(ranks, incidents):
+    others = [*ranks[:2], ranks[3]]
+    fail(others, log=no_answer_from(ranks[2]))
+    assert verdicts(incidents(until="13m")) == [verdict("network", ranks[2], victims=others)]
+
+
+def test_a_peer_that_died_of_its_own_bug_was_not_cut_off(ranks, incidents):
+    others = [*ranks[:2], ranks[3]]
+    ranks[2].exits(1, at="10m", log=PYTHON_EXCEPTION)
+    fail(others, log=no_answer_from(ranks[2]))
+    assert verdicts(incidents()) == [verdict("application", ranks[2], victims=others)]
+
+
+def test_the_pod_that_logs_its_own_port_error_is_the_origin_though_it_fails_later(ranks, evidence):
+    port_error = "NCCL WARN NET/IB : mlx5_2:1 Got async event : port error"
+    fail(ranks[:1])
+    fail(ranks[1:2], at=645, log=f"{port_error}\n{RDMA_RETRIES_EXCEEDED}")
+    fail(ranks[2:], at=1200, log=NCCL_TIMEOUT)
+    [incident] = in_any_order(evidence(step="30m"))
+    assert verdicts([incident]) == [verdict("network", ranks[1], victims=[ranks[0], *ranks[2:]])]
+    assert incident.node == "gpu-1"
+    assert port_error in incident.summary
+
+
 def test_it_resolves_when_that_link_is_back(nodes, ranks, incidents):
     nodes[1].loses_link(at="10m", back_at="50m")
     nodes[1].logs("mlx5_core 0000:9a:00.0 ibp154s0: Link up", at="20m")

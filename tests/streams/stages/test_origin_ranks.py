@@ -35,6 +35,10 @@ OTHER_MODEL = (
     "RuntimeError: [3]: params[0] in this process with sizes [8, 16] appears not to match sizes "
     "of the same param in process 0."
 )
+STUCK_WATCHDOG = (
+    "[rank3]:[E1103 09:12:07.120000 ProcessGroupNCCL.cpp:1484] [PG ID 0 PG GUID 0(default_pg) Rank 3] "
+    "ProcessGroupNCCL's watchdog got stuck for 480 seconds without making progress.\n"
+)
 STORE_BARRIER = "DistStoreError: Timed out waiting on barrier on rank 0 (world_size=8, missing_ranks=[6])"
 
 
@@ -99,6 +103,10 @@ BLAMED = {
     "still in the last collective": (
         [timed_out(0), timeout(2, number=11) + timeout(3) + torchrun(2, [-6, -6])],
         *("stalled", 2, "never completed allreduce #11"),
+    ),
+    "its watchdog is stuck": (
+        [timed_out(0), STUCK_WATCHDOG + timeout(2) + torchrun(2, [-6, -15])],
+        *("stalled", 3, "timed out outside any collective"),
     ),
     "monitored_barrier": (
         [raised(0, "RuntimeError: [Rank 0]: Rank 5 failed to pass monitoredBarrier in 2000 ms")],

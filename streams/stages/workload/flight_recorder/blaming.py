@@ -58,6 +58,7 @@ def apply_hang(
         pods=pods or everyone,
         evidence=hang.evidence,
         basis=basis,
+        is_own_doing=bool(pods) and hang.remedy in ("rank_behind", "rank_mismatch"),
     )
     all_losses = [*losses]
     blame(stall, all_losses, facts.settings)
