@@ -134,7 +134,7 @@ def test_they_still_do_when_one_is_killed_midway(settings, fleet, expected, work
     with following(settings, Topic.STATE, partitions) as state:
         importing = start(*GPUSLEUTH, "import", fleet)
         # It is in the middle of committing a batch.
-        next(each for each in state if b'"unsure":true' in (each.value() or b""))
+        next(each for each in state if each.value() and each.key().startswith(b"unsent/"))
         doomed.kill()
     left = offsets(settings, "correlate", CORRELATED)
     assert any(committed < end for (_, number), (committed, end) in left.items() if number in partitions)
