@@ -25,7 +25,7 @@ _AROUND = re.compile(r"^(?:~|now ?- ?|-|last (?=\d))| ?(?:utc|gmt|ago)$", re.IGN
 _UNIT = re.compile(r"(?<=\d) ?(second|sec|minute|min|hour|day|week)s?\b ?", re.IGNORECASE)
 _UNIX_TIME = re.compile(r"(\d{10})(?:\d{3})?")
 _COMPACT_DAY = re.compile(r"^(\d{4})(\d\d)(\d\d)$")
-_WITH_A_CLOCK = re.compile(r"(?P<day>.*?)[T ]?(?<![\d:])(?P<clock>\d\d?:\d\d.*)")
+_CLOCK = re.compile(r"[T ]?(?<![\d:])(?=\d\d?:\d\d)")
 _LOST_PLUS = re.compile(r" (?=\d\d:\d\d$)")  # In an address, + stands for a space.
 
 
@@ -37,8 +37,9 @@ def exact_time(text: str, now: datetime, is_end: bool) -> str:
     if unix := _UNIX_TIME.fullmatch(text):
         return datetime.fromtimestamp(int(unix[1]), UTC).isoformat()
     with suppress(ValueError, OverflowError):
-        if parts := _WITH_A_CLOCK.fullmatch(text):
-            return _moment(parts["day"] or "today", parts["clock"], now, is_end).isoformat()
+        day, *clock = _CLOCK.split(text, maxsplit=1)
+        if clock:
+            return _moment(day or "today", clock[0], now, is_end).isoformat()
         start, length = _period(text, now)
         return (min(start + length, max(start, now)) if is_end else start).isoformat()
     return _UNIT.sub(lambda unit: unit[1][0].lower(), text)
