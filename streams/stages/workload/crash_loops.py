@@ -29,8 +29,12 @@ class CrashLoops:
             ended = loss.termination
             if ended and ended.restarts and not ended.pod.spark and not loss.first_cause.incident:
                 runs[loss.incident_id, ended.pod.uid].append(loss)
-        self._later = {loop: same[_CITED_RUNS:] for loop, same in runs.items() if len(same) > _CITED_RUNS}
         self._expired = {(each.incident, each.pod_uid): each for each in facts.of(ExpiredRuns)}
+        self._later = {
+            loop: same[_CITED_RUNS:]
+            for loop, same in runs.items()
+            if len(same) > _CITED_RUNS or loop in self._expired
+        }
 
     def impacts(self) -> Iterator[Impact]:
         shared = {loss for later in self._later.values() for loss in later}
@@ -54,6 +58,9 @@ class CrashLoops:
         needed = _first_and_last_of_each_kind(self._impacts) | (self._impacts.keys() - covered)
         # Pods that failed together go together, or a victim would be taken for the origin.
         attempts = {loss.first_cause for loss in needed}
+        for loss in self._impacts:  # Oldest first, since the next run may lack a log too.
+            if loss.assessed_like and loss.first_cause in attempts:
+                attempts.add(loss.assessed_like.first_cause)
         return sums, {loss for loss in covered if loss.first_cause not in attempts}
 
     def _not_summed_up(self, loop: tuple[str, str]) -> list[Loss]:

@@ -29,6 +29,8 @@ class Loss:
 
     `ranks` are what its ranks did, and `places` where each ran. It `is_blamed` if the job's other pods waited
     for this one, and `was_awaited` if any rank failed only because these did.
+
+    A run with no log is `assessed_like` its container's next run.
     """
 
     id: str
@@ -56,6 +58,7 @@ class Loss:
     is_blamed: bool = False
     was_awaited: bool = False
     follows: "Loss | None" = None
+    assessed_like: "Loss | None" = None
 
     @classmethod
     def of(cls, termination: Termination) -> "Loss":

@@ -101,7 +101,7 @@ def explain_crash_loops(losses: list[Loss], facts: SubjectFacts) -> None:
             and not loss.assessment.quote
         )
         if is_bare and later and later.assessment.quote and later.time - loss.time <= facts.settings.quiet:
-            loss.assessment = later.assessment
+            loss.assessment, loss.assessed_like = later.assessment, later
 
 
 def verdict_on(

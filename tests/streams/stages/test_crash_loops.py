@@ -14,9 +14,9 @@ from streams.runners.in_process import InProcessRunner
 from tests.scenarios import correlate
 
 
-def live(events):
+def live(events, horizon=timedelta(hours=3)):
     """The final incidents, the size of the state after each event, and the runner."""
-    runner, latest, sizes = InProcessRunner(Correlation()), {}, []
+    runner, latest, sizes = InProcessRunner(Correlation(horizon=horizon)), {}, []
     for event in events:
         latest |= {each.id: each for each in (*runner.add([event], event.time), *runner.tick(event.time))}
         sizes.append(len(runner.correlator))
@@ -51,6 +51,24 @@ def test_a_run_that_comes_again_after_it_expired_counts_once(pod, watched):
     events = watched()
     *_, runner = live(events)
     assert {each.pods[0].failures for each in runner.add(events, events[-1].time)} <= {40}
+
+
+@pytest.mark.parametrize(
+    ("unlogged", "failures"),
+    [
+        (range(9, 10), {"gpu_oom": 30}),
+        (range(14), {"gpu_oom": 30}),
+        (range(29), {"application": 20, "gpu_oom": 10}),
+    ],
+)
+def test_runs_whose_logs_were_missed_each_count_once(pod, watched, unlogged, failures):
+    """A later log explains them, as far back as the horizon."""
+    pod.crashes(at="20m", times=30, every="5m")
+    events = watched()
+    logs = [each for each in events if isinstance(each, ContainerLog)]
+    missed = {logs[run].id for run in unlogged}
+    incidents, *_ = live([each for each in events if each.id not in missed], timedelta(minutes=45))
+    assert sorted((each.cause, each.pods[0].failures) for each in incidents) == sorted(failures.items())
 
 
 def test_a_peer_that_times_out_each_time_stays_a_victim(fleet, node, watched):
