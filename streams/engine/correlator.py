@@ -102,6 +102,8 @@ class Correlator:
                 cooldown = self._cooldown * len(memory.facts)
                 if cooldown >= _SHORTEST_COOLDOWN and now < memory.evaluated_at + cooldown:
                     memory.wake_at = min(memory.wake_at, memory.evaluated_at + cooldown)
+                    # After a restart, an earlier review would take these facts' outputs as sent.
+                    memory.review_at = max(memory.review_at, memory.wake_at)
                 else:
                     self._evaluate(memory, now, step)
             self._keep(memory)

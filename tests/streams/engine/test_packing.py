@@ -87,6 +87,19 @@ def test_a_doubt_about_an_output_outlasts_another_restart():
     assert list(Correlator(RULES, echoing([]), memories=topic.restarted()).tick(NOON).sent) == [doubted]
 
 
+def test_a_fact_that_waited_for_its_keys_cooldown_gives_its_output_after_a_restart():
+    topic, review_at, second = Topic(), NOON + RULES.horizon, timedelta(seconds=1)
+    *first, busy, last = notices(700)
+    correlator = Correlator(RULES, echoing([]), second / 100, topic.restarted())
+    correlator.add(first, NOON)
+    correlator.add([busy], review_at - second)
+    assert correlator.add([last], review_at - second).outputs == []
+
+    correlator = Correlator(RULES, echoing([]), second / 100, topic.restarted())
+    outputs = [each.fact.id for n in range(10) for each in correlator.tick(review_at + n * second).outputs]
+    assert outputs == [last.fact.id]
+
+
 def test_a_large_key_is_stored_in_pieces_and_a_change_to_it_costs_little():
     chance, topic = random.Random(0), Topic()
     noisy = [Revision.of(replace(each.fact, raw=chance.randbytes(5000).hex())) for each in notices(200)]
