@@ -74,7 +74,7 @@ class Changelog:
                 f"The workers' state is missing from {self._reader}. "
                 "Stop all workers, run `gpusleuth correlate --rebuild`, and start them again."
             )
-        records = {key: value for key, value in dict(self._reader.records()).items() if value}
+        records = self._reader.latest()
         if not records.pop(BEGINNING, None):
             self._writer.write(_BEGUN)
         self._pack_single_slots(records)
@@ -89,7 +89,7 @@ class Changelog:
 
     def begin_with(self, entries: Mapping[Slot, StoredRevision]) -> None:
         """Replaces all that the partition holds."""
-        gone = {key: None for key, _ in self._reader.records() if key != BEGINNING}
+        gone = {key: None for key in self._reader.latest() if key != BEGINNING}
         self._writer.write({**_BEGUN, **gone, **encoded(packed(entries.items()))})
 
     def _pack_single_slots(self, records: dict[bytes, bytes]) -> None:
@@ -129,6 +129,16 @@ class _Reader:
                 return False
             was_used = True
         return was_used
+
+    def latest(self) -> dict[bytes, bytes]:
+        """Forgets a deleted key at once, since Kafka keeps a day of those and every pod leaves some."""
+        latest: dict[bytes, bytes] = {}
+        for key, value in self.records():
+            if value:
+                latest[key] = value
+            else:
+                latest.pop(key, None)
+        return latest
 
     def records(self) -> Iterator[tuple[bytes, bytes | None]]:
         with self._consumer() as consumer:
