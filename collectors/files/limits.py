@@ -1,5 +1,7 @@
 """Sets the limits on the size of input files. docs/reference/inputs.md states the same figures."""
 
+from errno import EDQUOT, ENOSPC
+
 MIB = 2**20
 
 MAX_LINE_CHARS = 16 * MIB  # Spark writes a whole query plan on one line
@@ -27,3 +29,10 @@ class Refused(Exception):  # noqa: N818
 
 def too_large(limit: int) -> Refused:
     return Refused(f"it is larger than {limit // MIB} MiB, the limit for a document of its kind")
+
+
+def reason_of(error: OSError) -> str:
+    """Says why a file could not be read. Reading writes only temporary files."""
+    if error.errno in (ENOSPC, EDQUOT):
+        return f"TMPDIR has no room for it ({error.strerror}). Make room, or set TMPDIR to another folder"
+    return error.strerror or str(error)

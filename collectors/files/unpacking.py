@@ -64,7 +64,7 @@ class Extractor:
         except Refused as refusal:
             self._on_report(FileReport(name, refusal=str(refusal)))
         except OSError as error:
-            self._on_report(FileReport(name, refusal=error.strerror or str(error)))
+            self._on_report(FileReport(name, refusal=limits.reason_of(error)))
         return []
 
     def _regular_file(self, path: Path, was_named: bool) -> Path:

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from collectors.bills.focus import BillFiles
-from collectors.files.limits import Refused
+from collectors.files.limits import Refused, reason_of
 from collectors.files.names import is_left_out, reading_order
 from collectors.files.source import FileReport, Hints, Source
 from collectors.files.unpacking import STANDARD_INPUT, Extractor
@@ -92,7 +92,7 @@ def _read(source: Source, kinds: FileKinds) -> Iterator[Event | Sample]:
     except Refused as refusal:
         source.report.refusal = str(refusal)
     except OSError as error:
-        source.report.refusal = error.strerror or str(error)
+        source.report.refusal = reason_of(error)
     except Exception as error:
         log.exception("A reader failed on %s, which is a bug", source.name)
         source.report.refusal = f"its reader failed ({error})"

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from schemas.events.gpu import CounterRose, FlagRaised, GpuHeld, GpuIdentified, Throttled, XidGauge
@@ -163,6 +165,14 @@ def test_the_limit_on_an_answer_leaves_out_its_points(save, monkeypatch, chunk_b
     cards = [series("DEV_GPU_TEMP", *range(100), UUID=f"GPU-{number}") for number in range(30)]
     assert [each.temperature_c for each in samples(save(answer(*cards[:5])))] == [*range(100)] * 5
     assert "besides the points" in read(save(answer(*cards)))[1][0].refusal
+
+
+@pytest.mark.parametrize("points", [3, 3000])
+def test_an_answer_whose_points_find_no_room_is_refused_with_the_place(save, monkeypatch, points):
+    monkeypatch.setattr("collectors.gpu.dcgm_files.TemporaryFile", partial(open, "/dev/full", "w+b"))
+    items, [report] = read(save(answer(series("DEV_GPU_TEMP", *[60] * points))))
+    assert not items
+    assert report.refusal.startswith("TMPDIR has no room")
 
 
 @pytest.mark.parametrize("between", ["", "\n"])
