@@ -1,7 +1,7 @@
 """Runs the stages on Quix Streams, with each key's state in its RocksDB store and changelog.
 
 In its favour, it gets packed records, runs a key once for each, and finds the state from before the backlog
-in memory.
+in memory. The fleet stage's state is too large for one record, and is never written.
 """
 
 import sys
@@ -46,19 +46,26 @@ class _Value(Serializer):  # type: ignore[misc]
 
 def main(snapshot_path: str, _: str) -> None:
     earlier = snapshot.load_snapshot(snapshot_path)
+    fleet = Correlator(_RULES, STAGES)
+    for entries in map(snapshot.decode_state, earlier.values()):
+        fleet.restore(each for each in entries if each[0].subject.startswith("fleet/"))
 
     def correlate(value: bytes, _: bytes, __: int, headers: Any, state: Any) -> list[_Output]:
-        revisions = _read(value, is_from_a_collector=bool(headers))
+        received = _read(value, is_from_a_collector=bool(headers))
+        outputs = fleet.add(
+            (each for each in received if each.key.stage == "fleet"), datetime.now(UTC)
+        ).outputs
+        revisions = [each for each in received if each.key.stage != "fleet"]
         correlator, keys = (
             Correlator(_RULES, STAGES),
             {each.key: snapshot.name_of(each.key) for each in revisions},
         )
         known = (state.get_bytes(name) or earlier.get(name) for name in keys.values())
         correlator.restore(each for entries in known if entries for each in snapshot.decode_state(entries))
-        step = correlator.add(revisions, datetime.now(UTC))
+        outputs += correlator.add(revisions, datetime.now(UTC)).outputs
         for key, name in keys.items():
             state.set_bytes(name, snapshot.encode_state(correlator.entries(key)))
-        return [record for output in step.outputs for record in _records(output)]
+        return [record for output in outputs for record in _records(output)]
 
     app = Application(
         snapshot.BROKERS, consumer_group=f"{snapshot.PREFIX}.correlate", auto_offset_reset="earliest"

@@ -1,7 +1,7 @@
 """Runs the stages on Faust as its manual has it: an event in each record, and a table write for each event.
 
 In its favour, it codes with msgspec, never reads its table back, and writes nothing for an event that
-is no evidence.
+is no evidence. Nor does it write the fleet stage's state, which is too large for one record.
 """
 
 import asyncio
@@ -48,7 +48,8 @@ async def main(snapshot_path: str, partitions: str) -> None:
         async for name, value in stream.items():
             revision = decode(value)
             step = correlator.add([revision], datetime.now(UTC))
-            if not isinstance(revision.fact, Event) or revision.fact.is_evidence:
+            is_a_fact = not isinstance(revision.fact, Event) or revision.fact.is_evidence
+            if is_a_fact and revision.key.stage != "fleet":
                 table[name] = snapshot.encode_state(correlator.entries(revision.key))
             for output in step.outputs:
                 if isinstance(output.fact, Incident):
