@@ -46,7 +46,8 @@ kafka:
 
 bench: $(INSTALLED) $(QUIX)
 	$(BIN)/python -m benchmarks.pipeline
-	$(BIN)/python -m benchmarks.pipeline --nodes 400 --partitions 1 --history 10800 --backlog 600 --against
+	$(BIN)/python -m benchmarks.pipeline --nodes 400 --partitions 1 --history 10800 --backlog 600 --busy --against
+	$(BIN)/python -m benchmarks.pipeline --history 10800 --backlog 20 --live 20 --against
 	$(BIN)/python -m benchmarks.stage_scaling
 	$(BIN)/python -m benchmarks.long_runs
 	$(BIN)/python -m benchmarks.sample_sink
